@@ -1,0 +1,49 @@
+"""What this machine can compute on."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from art_cl.errors import InputError, RunError
+
+
+def find_device(name: str | torch.device) -> torch.device:
+    """The device called `auto`, `cpu`, `cuda`, `cuda:N` or `mps`, if the machine has it."""
+    name = str(name)
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device(name)
+    if name in ("mps", "mps:0"):
+        if not torch.backends.mps.is_available():
+            raise InputError("The device mps is not available on this machine.")
+        return torch.device("mps")
+    cuda = re.fullmatch(r"cuda(?::(\d+))?", name)
+    if not cuda:
+        raise InputError(f"Unknown device {name!r}; the known ones are auto, cpu, cuda, cuda:N and mps.")
+    present = torch.cuda.device_count()
+    if int(cuda[1] or 0) >= present:
+        raise InputError(f"The device {name} is not available: this machine has {present} CUDA devices.")
+    return torch.device("cuda", int(cuda[1] or torch.cuda.current_device()))
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 products run in hardware. Emulated, they are many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def memory_guard(advice: str) -> Iterator[None]:
+    """Turn running out of memory, on a device or on the host, into one sentence."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or re.search(
+            "out of memory|allocate memory", str(error)
+        ):
+            raise RunError(f"The run does not fit in memory; {advice}, or choose another --device.") from error
+        raise

@@ -1,0 +1,35 @@
+"""The errors whose message is a whole explanation, and the checks on settings that raise them."""
+
+import math
+from collections.abc import Collection
+from difflib import get_close_matches
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """A setting, array or file that cannot be used."""
+
+
+class RunError(RuntimeError):
+    """Work that began on valid input and could not finish."""
+
+
+def check_name(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        close = get_close_matches(str(name), known, n=1)
+        hint = f" (did you mean {close[0]!r}?)" if close else ""
+        raise InputError(f"Unknown {kind} {name!r}{hint}; the known ones are {', '.join(known)}.")
+
+
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def check_number(name: str, value: object, *, zero: bool = False, most: float = math.inf) -> None:
+    """Require a finite number in (0, most], or in [0, most] with `zero`."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and 0 <= number <= most and (zero or number > 0)):
+        span = ("at least 0" if zero else "above 0") + ("" if most == math.inf else f" and at most {most:g}")
+        raise InputError(f"{name} must be a number {span}, not {value!r}.")
