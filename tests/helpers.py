@@ -1,0 +1,122 @@
+"""Small models and data that many tests share."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.learners import Network
+from art_cl.runs.models import mlp
+
+SHAPE = (1, 8, 8)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(8, 6, batch_first=True), nn.Linear(6, 10)
+
+    def forward(self, x):
+        return self.head(self.lstm(x[:, 0])[0][:, -1])
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.block, self.head = nn.TransformerEncoderLayer(8, 2, 12, batch_first=True), nn.Linear(8, 10)
+
+    def forward(self, x):
+        return self.head(self.block(x[:, 0]).mean(1))
+
+
+class Tangled(nn.Module):
+    """Linear layers that are reused, tied, applied to several positions of a row, or never called."""
+
+    def __init__(self):
+        super().__init__()
+        self.positions, self.twice, self.tied = nn.Linear(8, 2), nn.Linear(16, 16), nn.Linear(16, 16)
+        self.unused, self.head = nn.Linear(3, 3), nn.Linear(16, 10)
+
+    def forward(self, x):
+        hidden = self.positions(x.reshape(-1, 8)).reshape(len(x), 16)
+        hidden = self.twice(self.twice(hidden).tanh()).tanh()
+        return self.head(self.tied(hidden).relu_() @ self.tied.weight)
+
+
+def convolutional():
+    """With BatchNorm, dropout, an in-place activation and a frozen layer."""
+    return nn.Sequential(
+        *(nn.Conv2d(1, 4, 3).requires_grad_(False), nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten()),
+        *(nn.Dropout(0.2), nn.Linear(64, 16), nn.ReLU(inplace=True), nn.Linear(16, 10)),
+    )
+
+
+MODELS = {
+    "mlp": lambda: mlp(SHAPE, 10, 32),
+    "cnn": convolutional,
+    "lstm": Recurrent,
+    "attention": Attention,
+    "tangled": Tangled,
+}
+
+
+def make_classifier(learner=None, model="mlp", optimizer=torch.optim.Adam, lr=3e-3, **options):
+    torch.manual_seed(0)
+    model = MODELS[model]() if isinstance(model, str) else model
+    defaults = {
+        "loss": nn.CrossEntropyLoss(),
+        "input_shape": SHAPE,
+        "nb_classes": 10,
+        "clip_values": (0, 1),
+        "device": "cpu",
+    }
+    return ContinualPyTorchClassifier(
+        model, optimizer=optimizer(model.parameters(), lr=lr), learner=learner, **defaults | options
+    )
+
+
+def make_network(model="mlp"):
+    return Network(MODELS[model]().double(), nn.CrossEntropyLoss(), 10)
+
+
+def rows(count=40, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.random((count, *SHAPE), dtype=np.float32), np.arange(count) % 10
+
+
+def tensors(count=12, seed=0):
+    x, y = rows(count, seed)
+    return torch.tensor(x, dtype=torch.float64), torch.tensor(y)
+
+
+def flat_weights(classifier):
+    return torch.cat([value.flatten().double().cpu() for value in classifier.model.state_dict().values()])
+
+
+def accuracy(classifier, task):
+    return np.mean(classifier.predict(task.x_test).argmax(1) == task.y_test)
+
+
+def blobs(count, nb_classes=2, features=3, spread=0.6, seed=0):
+    """Gaussian classes; the centres are the same for every count."""
+    rng = np.random.default_rng(seed)
+    centres, y = 2 * rng.normal(size=(nb_classes, features)), np.arange(count) % nb_classes
+    return centres[y] + spread * rng.normal(size=(count, features)), y
+
+
+def write_npz_tasks(folder, data, rows_each=120, change_x=lambda x: x, change_y=lambda y: y, names=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, task in zip(names or ["task1.npz", "task2.npz", "task3.npz"], data.tasks, strict=False):
+        arrays = {
+            key: (change_x if key[0] == "x" else change_y)(value[:rows_each]) for key, value in task._asdict().items()
+        }
+        with (folder / name).open("wb") as file:
+            np.savez(file, **arrays)
+    return folder
+
+
+def write_images(folder, x, y, save=lambda image, path: image.save(path.with_suffix(".png"))):
+    for number, (row, label) in enumerate(zip(x, y, strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        save(Image.fromarray(np.rint(255 * row[0]).astype(np.uint8)), folder / str(label) / f"image{number}")
