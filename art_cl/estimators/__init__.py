@@ -1,0 +1,5 @@
+"""ART's classifier, with a continual learner."""
+
+from art_cl.estimators.continual import ContinualPyTorchClassifier
+
+__all__ = ["ContinualPyTorchClassifier"]

@@ -1,0 +1,80 @@
+"""Any chain of ART preprocessors as one differentiable function of tensors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from art.defences.preprocessor.preprocessor import Preprocessor, PreprocessorPyTorch
+from art.estimators.classification import PyTorchClassifier
+from art.preprocessing.standardisation_mean_std import StandardisationMeanStdPyTorch
+from torch import Tensor
+
+from art_cl.learners import Network
+
+
+def active_steps(classifier: PyTorchClassifier, *, fit: bool) -> list[Preprocessor]:
+    """The preprocessors that act in training (`fit`) or in prediction."""
+    return [
+        step
+        for step in classifier.preprocessing_operations
+        if (step.apply_fit if fit else step.apply_predict) and not _is_identity(step)
+    ]
+
+
+def to_tensor(array: np.ndarray, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Share memory with `array` where that is possible. Nothing may write to the result."""
+    return torch.as_tensor(np.require(array, requirements=["C", "W"]), dtype=dtype, device=device)
+
+
+def to_tensors(network: Network, x: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+    label_type = torch.int64 if labels.ndim == 1 else network.dtype
+    return to_tensor(x, network.device, network.dtype), to_tensor(labels, network.device, label_type)
+
+
+def preprocess_labelled(steps: list[Preprocessor], network: Network, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Preprocess rows and labels. ART's steps take one-hot labels, and may soften them or add rows."""
+    if not steps:
+        return x, y
+    x, labels = preprocess(steps, x, network.probabilities(y))
+    assert labels is not None
+    return x, labels.to(network.dtype)
+
+
+def preprocess(steps: Iterable[Preprocessor], x: Tensor, y: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+    """Run the steps in order. Where one has no gradient, ART's estimate stands in on the way back."""
+    dtype = x.dtype
+    for step in steps:
+        if isinstance(step, PreprocessorPyTorch):
+            exact, new_y = step.forward(x.clone(), y)  # some steps write to their input
+            if x.requires_grad and type(step).estimate_forward is not PreprocessorPyTorch.estimate_forward:
+                estimate = step.estimate_forward(x, y)
+                exact = exact.detach() + (estimate - estimate.detach())
+            x, y = exact.to(dtype), new_y
+        else:
+            rows, labels = step(_to_array(x), None if y is None else _to_array(y))
+            x = _EstimatedGradient.apply(x, to_tensor(rows, x.device, dtype), step)
+            y = None if labels is None else torch.tensor(labels, device=x.device)
+    return x, y
+
+
+class _EstimatedGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, before: Tensor, after: Tensor, step: Preprocessor) -> Tensor:
+        context.before, context.step = before.detach(), step
+        return after.view_as(after)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        before = context.before
+        # An augmenting step keeps the given rows first, and does not say where the added ones came from.
+        estimate = context.step.estimate_gradient(_to_array(before), _to_array(gradient[: len(before)]))
+        return to_tensor(estimate, before.device, before.dtype), None, None
+
+
+def _to_array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().to("cpu", copy=True).numpy()
+
+
+def _is_identity(step: Preprocessor) -> bool:
+    return type(step) is StandardisationMeanStdPyTorch and bool(np.all(step.mean == 0) and np.all(step.std == 1))
