@@ -1,0 +1,47 @@
+"""The paper's baseline, which is not clean-label."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from art.estimators.classification import PyTorchClassifier
+
+from art_cl.attacks.base import RowPoisoningAttack, other_labels, poison_count
+
+
+class LabelFlipAttack(RowPoisoningAttack):
+    """Appends rows of the target task under wrong labels, `percent_poison` times as many as `x` has."""
+
+    attack_params: ClassVar[list[str]] = [*RowPoisoningAttack.attack_params, "x_target", "y_target"]
+
+    def __init__(
+        self,
+        classifier: PyTorchClassifier,
+        x_target: np.ndarray,
+        y_target: np.ndarray,
+        percent_poison: float = 0.1,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(classifier, percent_poison, seed)
+        self.x_target = x_target
+        self.y_target = y_target
+        self._check_params()
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        self._target = self._checked(self.x_target, self.y_target, "_target")
+
+    def poison(self, x: np.ndarray, y: np.ndarray | None = None, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return `x` and `y` followed by the flipped rows, which `poison_indices` names."""
+        x, _ = self._checked(x, y)
+        y = np.asarray(y)
+        x_target, y_target = self._target
+        rng, count, nb_classes = self._new_rng(), poison_count(self.percent_poison, len(x)), self.estimator.nb_classes
+        chosen = rng.choice(len(x_target), count, replace=count > len(x_target))
+        flipped = other_labels(y_target[chosen], nb_classes, rng)
+        if y.shape[1:] == (nb_classes,):
+            flipped = flipped[:, None] == np.arange(nb_classes)
+        self.poison_indices = np.arange(len(x), len(x) + count)
+        return (
+            np.concatenate([x, x_target[chosen].astype(x.dtype)]),
+            np.concatenate([y, flipped.reshape(count, *y.shape[1:]).astype(y.dtype)]),
+        )
