@@ -1,0 +1,66 @@
+"""Users' labels, however they are spelled, to class indices."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from art_cl.errors import InputError
+
+MAX_CLASSES = 10_000
+
+
+def natural_key(name: str) -> list[tuple[float, str]]:
+    """Sorts task2 before task10, whatever the letter case."""
+    if re.fullmatch(r"[-+]?\d+(\.\d+)?", name):
+        return [(-1, ""), (float(name), "")]
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name.casefold())]
+
+
+def label_column(y: np.ndarray, nb_rows: int, where: str) -> np.ndarray:
+    """One label a row, from a list, a column, a single line or one-hot rows."""
+    if y.size == nb_rows:
+        return y.reshape(-1)
+    if (
+        y.ndim == 2
+        and len(y) == nb_rows
+        and y.dtype.kind in "fiub"
+        and np.isin(y, (0, 1)).all()
+        and (y.sum(1) == 1).all()
+    ):
+        return y.argmax(axis=1)
+    raise InputError(
+        f"{where} has shape {y.shape}, which is neither one label nor one one-hot row for each of {nb_rows} rows."
+    )
+
+
+def index_labels(columns: Sequence[np.ndarray], where: str) -> tuple[list[np.ndarray], tuple[str, ...]]:
+    """Indices for each column over their common classes, and the classes' names in natural order."""
+    distinct = [np.unique(column, return_inverse=True) for column in columns]
+    spelled = [[_spelling(value, where) for value in values] for values, _ in distinct]
+    if all(map(_case_is_noise, spelled)):
+        spelled = [[name.casefold() for name in column] for column in spelled]
+    names = sorted({name for column in spelled for name in column}, key=lambda name: (natural_key(name), name))
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"{where} has more than {MAX_CLASSES:,} classes; is the right column taken for the label?")
+    if len(names) < 2:
+        raise InputError(f"{where} holds one class only; at least two are needed.")
+    index = {name: i for i, name in enumerate(names)}
+    lookups = [np.array([index[name] for name in column], dtype=np.int64) for column in spelled]
+    return [lookup[inverse] for lookup, (_, inverse) in zip(lookups, distinct, strict=True)], tuple(names)
+
+
+def _case_is_noise(names: list[str]) -> bool:
+    """Cat and cat are one class, but an alphabet has both A and a."""
+    return max(Counter(name.casefold() for name in set(names) if len(name) == 1).values(), default=0) < 2
+
+
+def _spelling(value: object, where: str) -> str:
+    text = " ".join((value.decode() if isinstance(value, bytes) else str(value)).split())
+    if text.casefold() in ("", "nan"):
+        raise InputError(f"{where} has an empty or NaN label.")
+    if isinstance(value, np.floating) and not float(value).is_integer():
+        raise InputError(f"{where} has the label {text}, which is not a class.")
+    whole = re.fullmatch(r"([-+]?\d+)([.,]0+)?", text)
+    return str(int(whole[1])) if whole else text

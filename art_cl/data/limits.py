@@ -1,0 +1,21 @@
+"""How much of users' data is read into memory."""
+
+from art_cl.errors import InputError
+
+MAX_VALUES = 2_000_000_000
+MAX_TASKS = 1_000
+MAX_TABLE_BYTES = 2**29
+
+
+class Allowance:
+    """Counts the numbers of one data set before they are read."""
+
+    def __init__(self) -> None:
+        self._left = MAX_VALUES
+
+    def spend(self, values: int, where: str) -> None:
+        self._left -= values
+        if self._left < 0:
+            raise InputError(
+                f"With {where} the data pass the limit of {MAX_VALUES:,} numbers; use fewer or smaller rows."
+            )
