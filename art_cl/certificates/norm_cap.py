@@ -1,0 +1,30 @@
+"""A norm cap for data that bring none."""
+
+import numpy as np
+
+from art_cl.certificates.fast import solve_fast
+from art_cl.certificates.model import class_scores
+from art_cl.certificates.problem import Problem
+from art_cl.certificates.rows import Rows, head_signs, hinge, signed, squared_lengths
+
+_MULTIPLES = 4.0 ** np.arange(7)
+_MAX_ROWS = 4000
+_ERROR_GIVEN_UP = 0.01
+_LOSS_GIVEN_UP = 0.05
+
+
+def choose_cap(x: Rows, y: np.ndarray, nb_classes: int, seed: int = 0) -> float:
+    """The smallest cap of a grid whose error and loss on a held-out third are near the best. Smaller certifies more."""
+    order = np.random.default_rng(seed).permutation(len(y))[:_MAX_ROWS]
+    held, kept = np.split(order, [len(order) // 3])
+    caps = _MULTIPLES / (1 + squared_lengths(x).mean())  # the first lets a typical row just reach margin 1
+    weights, signs = np.full(len(kept), 1 / len(kept)), head_signs(nb_classes)
+    heads = [signed(x[kept], head[y[kept]]) for head in signs]
+    regrets = []
+    for cap in caps:
+        trained = np.array([solve_fast(Problem(z, weights, cap), gap=0.01).theta for z in heads])
+        error = np.mean(class_scores(trained, x[held]).argmax(axis=1) != y[held])
+        loss = hinge(signs.T[y[held]] * (x[held] @ trained[:, :-1].T + trained[:, -1])).mean()
+        regrets.append([error / _ERROR_GIVEN_UP, loss / _LOSS_GIVEN_UP])
+    worst = (regrets - np.min(regrets, axis=0)).max(axis=1)
+    return float(f"{caps[np.argmin(np.maximum(worst, 1))]:.2g}")
