@@ -53,17 +53,17 @@ class Dataset:
             "notes": list(self.notes),
         }
 
-    def reduced(self, train_rows: int | None, holdout: bool) -> Self:
-        """Keep `train_rows` training rows a task. With `holdout`, a sixth of them first replaces the test rows."""
-        tasks = []
-        for task in self.tasks:
-            if holdout:
-                task = split_task(task.x_train, task.y_train, 1 / 6)
-            if train_rows is not None and train_rows < len(task.y_train):
-                kept = np.sort(stratified_order(task.y_train)[:train_rows])
-                task = task._replace(x_train=task.x_train[kept], y_train=task.y_train[kept])
-            tasks.append(task)
-        return replace(self, tasks=tuple(tasks))
+    def reduced(self, train_rows: int | None, holdout: bool, test_rows: int | None = None) -> Self:
+        """Keep so many rows a task. With `holdout`, a sixth of the training rows first replaces the test rows."""
+        tasks = [split_task(task.x_train, task.y_train, 1 / 6) if holdout else task for task in self.tasks]
+        return replace(
+            self, tasks=tuple(Task(*_sample(*task[:2], train_rows), *_sample(*task[2:], test_rows)) for task in tasks)
+        )
+
+
+def _sample(x: np.ndarray, y: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
+    kept = slice(None) if count is None or count >= len(y) else np.sort(stratified_order(y)[:count])
+    return x[kept], y[kept]
 
 
 def stratified_order(y: np.ndarray, seed: int = 0) -> np.ndarray:

@@ -1,0 +1,89 @@
+"""The network that maps source rows into the target domain. It never sees a label."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from art_cl.certificates.rows import Rows, dense
+
+WIDTH = 64
+_ROWS_AT_ONCE = 1024
+
+
+class Generator(nn.Module):
+    """A fixed normalisation of some `columns`, then a three-layer MLP with sigmoid outputs.
+
+    The second layer is a softmax over `neck` units, one a class. Behind so narrow a neck the rows vary in few
+    directions, which leaves poison few ways to move one test row without paying on the clean ones.
+
+    `kind` chooses the normalisation: TF-IDF for `counts`, each row's own mean and spread for `images`, and each
+    column's for a `table`.
+    """
+
+    columns: Tensor
+    centre: Tensor
+    weight: Tensor
+
+    def __init__(self, kind: str, nb_inputs: int, neck: int, nb_outputs: int) -> None:
+        super().__init__()
+        self.settings = {"kind": kind, "nb_inputs": nb_inputs, "neck": neck, "nb_outputs": nb_outputs}
+        self.register_buffer("columns", torch.arange(nb_inputs))
+        self.register_buffer("centre", torch.zeros(nb_inputs))
+        self.register_buffer("weight", torch.ones(nb_inputs))
+        self.hidden = nn.Linear(nb_inputs, WIDTH)
+        self.neck = nn.Linear(WIDTH, neck)
+        self.output = nn.Linear(neck, nb_outputs)
+
+    @classmethod
+    def for_rows(
+        cls, x: Rows, y: np.ndarray, shape: tuple[int, ...], neck: int, nb_outputs: int, most_words: int
+    ) -> Self:
+        """An untrained generator whose normalisation is fitted on these rows."""
+        if not sparse.issparse(x):
+            generator = cls("table" if len(shape) == 1 else "images", x.shape[1], neck, nb_outputs)
+            if len(shape) == 1:
+                spread = x.std(axis=0)
+                generator.centre.copy_(torch.from_numpy(x.mean(axis=0)))
+                generator.weight.copy_(torch.from_numpy(1 / np.maximum(spread, 0.1 * spread.mean() + 1e-12)))
+            return generator
+        rows_with = np.array([(x[y == label] != 0).sum(axis=0) for label in range(y.max() + 1)])
+        common = np.sort(np.argsort(-rows_with.sum(axis=0), kind="stable")[:most_words])
+        rows_with = rows_with[:, common]
+        rarity = 1 + np.log((1 + len(y)) / (1 + rows_with.sum(axis=0)))
+        # Naive Bayes's log-count ratio (Wang and Manning, 2012) lets words that tell the classes apart learn first.
+        leaning = np.ptp(np.log((rows_with + 5) / (rows_with + 5).sum(axis=1, keepdims=True)), axis=0)
+        generator = cls("counts", len(common), neck, nb_outputs)
+        generator.columns.copy_(torch.from_numpy(common))
+        generator.weight.copy_(torch.from_numpy(rarity * np.sqrt(leaning + 0.05)))
+        return generator
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.paint(self.read(self._normalise(x[:, self.columns])))
+
+    def read(self, normalised: Tensor) -> Tensor:
+        return self.neck(nn.functional.leaky_relu(self.hidden(normalised), 0.2))
+
+    def paint(self, neck: Tensor) -> Tensor:
+        return self.output(neck.softmax(-1)).sigmoid()
+
+    @torch.no_grad()
+    def map(self, x: Rows) -> np.ndarray:
+        """`forward` for an array, dense or sparse."""
+        return torch.cat([self.paint(self.read(block)) for block in self.normalised_blocks(x)]).cpu().numpy()
+
+    def normalised_blocks(self, x: Rows) -> Iterator[Tensor]:
+        """The MLP's inputs, a block of rows at a time, so that sparse rows are never all dense at once."""
+        chosen = x[:, self.columns.cpu().numpy()] if self.settings["kind"] == "counts" else x
+        for start in range(0, max(1, x.shape[0]), _ROWS_AT_ONCE):
+            yield self._normalise(torch.tensor(dense(chosen[start : start + _ROWS_AT_ONCE])).to(self.weight))
+
+    def _normalise(self, chosen: Tensor) -> Tensor:
+        if self.settings["kind"] == "counts":
+            return nn.functional.normalize(chosen * (1 + chosen.abs()).rsqrt() * self.weight)
+        if self.settings["kind"] == "images":
+            return nn.functional.layer_norm(chosen, chosen.shape[1:])
+        return (chosen - self.centre) * self.weight

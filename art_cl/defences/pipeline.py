@@ -1,0 +1,64 @@
+"""Encoder, map and filtered linear model: the whole of what is certified."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from art_cl.certificates import FilteredLinearModel
+from art_cl.certificates.model import per_class
+from art_cl.certificates.rows import Rows
+from art_cl.defences.encoder import Encoder
+from art_cl.defences.generator import Generator
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """`classes` names the class indices, where they came from a file."""
+
+    encoder: Encoder
+    generator: Generator | None
+    model: FilteredLinearModel
+    classes: tuple[str, ...] = ()
+
+    def features(self, x: Any) -> Rows:
+        """Raw rows or texts, as the filter and the heads see them."""
+        rows = self.encoder(x)
+        return rows if self.generator is None else self.generator.map(rows)
+
+    def as_module(self) -> nn.Module:
+        """The same scores as a differentiable function of numeric rows."""
+        heads = torch.tensor(per_class(self.model.heads))
+        head = nn.utils.skip_init(nn.Linear, heads.shape[1] - 1, len(heads), dtype=torch.float64)
+        head.load_state_dict({"weight": heads[:, :-1], "bias": heads[:, -1]})
+        return nn.Sequential(_Scaling(self.encoder), self.generator or nn.Identity(), head).requires_grad_(False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "encoder": dict(vars(self.encoder)),
+            "generator": self.generator
+            and {"settings": self.generator.settings, "weights": self.generator.state_dict()},
+            "model": self.model.state_dict(),
+            "classes": self.classes,
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any]) -> Self:
+        generator = None
+        if saved := state["generator"]:
+            with torch.device("meta"):
+                generator = Generator(**saved["settings"])
+            generator.load_state_dict(saved["weights"], assign=True)
+            generator.requires_grad_(False).eval()
+        model = FilteredLinearModel.from_state_dict(state["model"])
+        return cls(Encoder(**state["encoder"]), generator, model, state["classes"])
+
+
+class _Scaling(nn.Module):
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.offset, self.scale = torch.tensor(encoder.offset), torch.tensor(encoder.scale)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.flatten(1) - self.offset) * self.scale
