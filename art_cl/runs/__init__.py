@@ -1,0 +1,1 @@
+"""A typed spec in, a result out. The specs and name tables import neither torch nor ART."""

@@ -1,0 +1,150 @@
+"""No loop waits for the device; and where there is a GPU, it agrees with the CPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from art_cl import devices
+from art_cl.attacks import TaskTargetedPoisoningAttack
+from art_cl.certificates import FilteredLinearModel, Region, certify, wrong_models
+from art_cl.certificates.rows import signed
+from art_cl.defences.map_training import MapSettings, train_generator
+from art_cl.errors import RunError
+from art_cl.runs import presets
+from art_cl.runs.attack import run_attack
+from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.certify import run_certify
+from art_cl.runs.certify_spec import CertifySpec
+from art_cl.runs.names import LEARNERS
+from art_cl.runs.victim import build_learner
+from helpers import MODELS, blobs, flat_weights, make_classifier, rows
+
+
+class Waits(TorchDispatchMode):
+    """Counts the operations that would make the host wait for a GPU, or upload from it."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.count += any(
+            name in str(operation)
+            for name in ("_local_scalar_dense", "nonzero", "masked_select", "unique", "lift_fresh")
+        )
+        return operation(*args, **kwargs or {})
+
+
+def waits(work, *args):
+    with Waits() as mode:
+        work(*args)
+    return mode.count
+
+
+def learner_called(name):
+    return build_learner(presets.resolve(AttackSpec(learner=name)))
+
+
+def test_the_counter_sees_a_wait():
+    assert waits(lambda: float(torch.ones(2).sum())) == 1
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_training_steps_never_wait(name):
+    classifier = make_classifier(learner_called(name))
+    classifier.fit_task(*rows(), nb_epochs=1)
+    assert waits(classifier.fit, *rows(), 20, 1) == waits(classifier.fit, *rows(), 4, 1)
+
+
+@pytest.mark.parametrize("at_once", [1, 2])
+def test_crafting_steps_never_wait(at_once):
+    settings = {"percent_poison": 1, "batch_size": 20, "batches_at_once": at_once}
+    few, many = (
+        TaskTargetedPoisoningAttack(make_classifier(), *rows(), max_iter=steps, **settings) for steps in (1, 5)
+    )
+    assert waits(few.poison, *rows()) == waits(many.poison, *rows())
+
+
+def test_map_steps_never_wait():
+    x, y = blobs(40)
+    few, many = (
+        (x, y, (3,), x.clip(0, 1), y, lambda fake: fake[:, :2], MapSettings(steps), 0, torch.device("cpu"))
+        for steps in (1, 5)
+    )
+    assert waits(train_generator, *few) == waits(train_generator, *many)
+
+
+def test_search_steps_never_wait():
+    x, y = blobs(40, spread=2)
+    model, z = FilteredLinearModel.fit(x, y, Region.fit(x, y), 1, 0), signed(x, 2.0 * y - 1)
+    search = wrong_models.WrongModelSearch(z, 1, model.solutions()[0], torch.device("cpu"))
+    state = wrong_models._State(search._compress(z[:1]), search._theta, search._pull, search._push)
+    assert waits(search.advance, state) == 0
+
+
+@pytest.mark.parametrize(
+    ("hardware", "changes", "expected"),
+    [
+        (True, {}, "bfloat16"),
+        (False, {}, "float32"),
+        (True, {"width": 64}, "float32"),
+        (True, {"model": "resnet18"}, "float32"),
+        (True, {"precision": "float32"}, "float32"),
+        (False, {"precision": "bfloat16"}, "bfloat16"),
+    ],
+)
+def test_bfloat16_is_chosen_only_where_it_pays(monkeypatch, hardware, changes, expected):
+    monkeypatch.setattr(presets, "has_fast_bfloat16", lambda _: hardware)
+    assert presets.resolve(AttackSpec(dataset="fellowship", device="cpu", **changes)).precision == expected
+
+
+def test_running_out_of_memory_gets_a_sentence(cli, monkeypatch):
+    def exhaust(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("art_cl.estimators.continual.train_epoch", exhaust)
+    status, _, err = cli("attack")
+    assert (status, "does not fit in memory; lower --batch-size" in err) == (1, True)
+    with pytest.raises(RunError, match="does not fit"), devices.memory_guard("ask for less"):
+        torch.empty(2**50)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["si", "ewc", "online-ewc", "l2", "mas", "lwf"])  # replay draws on the device
+def test_gpu_training_agrees(name):
+    both = [make_classifier(learner_called(name), device=d) for d in ("cpu", "cuda")]
+    for classifier in both:
+        for seed in range(2):
+            classifier.fit_task(*rows(seed=seed), batch_size=16, nb_epochs=2)
+    torch.testing.assert_close(*map(flat_weights, both), rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", MODELS)
+def test_gpu_crafting_agrees(model):
+    attacks = [
+        TaskTargetedPoisoningAttack(
+            make_classifier(model=model, device=d), *rows(), 1, max_iter=3, batch_size=10, seed=0
+        )
+        for d in ("cpu", "cuda")
+    ]
+    on_cpu, on_gpu = (attack.poison(*rows(seed=1))[0] for attack in attacks)
+    assert np.isclose(on_cpu, on_gpu, atol=1e-5).mean() > 0.97
+
+
+@pytest.mark.gpu
+def test_gpu_certifies_the_same_rows():
+    x, y = blobs(300, spread=1.5)
+    model = FilteredLinearModel.fit(x[:200], y[:200], Region.fit(x[:200], y[:200]), 1, 0.01)
+    on_cpu, on_gpu = (
+        certify(model, x[200:], y[200:], device=torch.device(d)).budgets[0].certified for d in ("cpu", "cuda")
+    )
+    assert np.sum(on_cpu != on_gpu) <= 1
+
+
+@pytest.mark.gpu
+def test_gpu_runs_repeat_exactly():
+    spec = AttackSpec(
+        device="cuda", learner="ewc+replay", model="cnn", epochs=2, defence=("mixup", "domain-adversarial")
+    )
+    assert run_attack(spec) == run_attack(spec)
+    assert run_certify(CertifySpec(device="cuda"))["spaces"]["mapped"]["budgets"][-1]["certified_accuracy"] > 0.85
