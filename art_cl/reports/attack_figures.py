@@ -1,0 +1,152 @@
+"""The figures of attack runs."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from art_cl.reports import style
+from art_cl.reports.attack import auc
+from art_cl.reports.study import distinguishing, label
+from art_cl.reports.style import Picture, panels, render, shared_legend
+
+Result = dict[str, Any]
+Arrays = Mapping[str, np.ndarray]
+
+MAX_PANELS = 24
+_MAX_TASKS = 10
+_ARMS = {
+    "clean": (style.BLUE, "o"),
+    "noise": (style.GREY, "s"),
+    "poisoned": (style.VERMILION, "D"),
+    "defended": (style.GREEN, "^"),
+    "defended-clean": (style.SKY, "v"),
+}
+
+
+def error_against_ratio(runs: list[Result]) -> Picture:
+    names = distinguishing([run["spec"] | {"ratio": None, "step_size": None} for run in runs]) or ["dataset", "learner"]
+    groups: dict[str, list[Result]] = {}
+    for run in sorted(runs, key=lambda run: run["spec"]["attack"] == "label-flip"):
+        groups.setdefault(label(run["spec"], names), []).append(run)
+    caption = (
+        "The target task's final error against the share of poison, beside the noise control. Bars are 95% intervals."
+    )
+    if len(groups) > MAX_PANELS:
+        caption += f" Only the first {MAX_PANELS} of {len(groups)} settings are drawn."
+    return render("error-against-ratio", caption, _draw_errors, dict(list(groups.items())[:MAX_PANELS]))
+
+
+def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
+    """One run in detail. Those figures are left out for which `exhibits` has no material."""
+    which = label(run["spec"], ("dataset", "learner", "attack", "ratio"))
+    yield render(f"accuracy-over-time{suffix}", f"Accuracy on each task as training goes on: {which}.", _draw_time, run)
+    if samples := {f"task {n}": exhibits[f"task{n}"] for n in range(1, _MAX_TASKS + 1) if f"task{n}" in exhibits}:
+        yield render(f"tasks{suffix}", f"Samples of each task of {run['spec']['dataset']}.", _draw_rows, samples)
+    if len(poisoned := exhibits.get("poisoned_rows", ())):
+        rows = {"poisoned": poisoned}
+        caption = f"Poisoned rows: {which}."
+        if "clean_rows" in exhibits:
+            difference = (poisoned - exhibits["clean_rows"]) / (2 * run["spec"]["eps"]) + 0.5
+            rows = {"clean": exhibits["clean_rows"], **rows, "difference": difference}
+            caption += " The difference is stretched from −eps (black) to +eps (white)."
+        yield render(f"poison{suffix}", caption, _draw_rows, rows)
+    if "tsne" in exhibits:
+        caption = (
+            "t-SNE of clean and poisoned rows. Overlap proves little: a linear detector told which rows are poison "
+            f"has an AUC of {auc(run['summary']['arms']['poisoned'])}, where 0.5 is invisible and 1 is obvious."
+        )
+        yield render(f"tsne{suffix}", caption, _draw_tsne, exhibits)
+
+
+def _draw_errors(groups: dict[str, list[Result]]) -> Figure:
+    columns = min(3, len(groups))
+    figure, grid = panels(math.ceil(len(groups) / columns), columns, 3.1 if columns > 1 else 4.5, 2.7, sharex=True)
+    for axes in grid.flat[len(groups) :]:
+        axes.set_visible(False)
+    for axes, (title, runs) in zip(grid.flat, groups.items(), strict=False):
+        runs = sorted(runs, key=lambda run: run["spec"]["ratio"])
+        for arm, origin in (("noise", "clean"), ("poisoned", "clean"), ("defended", "defended-clean")):
+            if arm in runs[0]["arms"]:
+                _error_line(
+                    axes,
+                    [0, *(run["spec"]["ratio"] for run in runs)],
+                    [_target(runs[0], origin), *(_target(run, arm) for run in runs)],
+                    arm,
+                )
+        _error_line(axes, [0], [_target(runs[0], "clean")], "clean")
+        axes.set_title(textwrap.fill(title, 38))
+    figure.supylabel("target task's error, %", fontsize=10)
+    for axes in grid[-1]:
+        axes.set_xlabel("poison, % of rows")
+    shared_legend(figure)
+    return figure
+
+
+def _target(run: Result, arm: str) -> dict[str, Any]:
+    return run["summary"]["arms"][arm]["final"][run["spec"]["target_task"] - 1]
+
+
+def _error_line(axes: Axes, ratios: list[float], accuracies: list[dict[str, Any]], arm: str) -> None:
+    colour, marker = _ARMS[arm]
+    errors, bars = zip(*((100 * (1 - one["mean"]), 100 * (one["ci95"] or 0)) for one in accuracies), strict=True)
+    axes.errorbar(100 * np.array(ratios), errors, bars, color=colour, marker=marker, markersize=5, capsize=3, label=arm)
+
+
+def _draw_time(run: Result) -> Figure:
+    curves = {arm: 100 * np.array(summary["over_time"]) for arm, summary in run["summary"]["arms"].items()}
+    total, target = len(curves["clean"]), run["spec"]["target_task"] - 1
+    drawn = sorted({target, *np.linspace(0, total - 1, min(total, 5)).round().astype(int).tolist()})
+    figure, grid = panels(1, len(drawn), min(2.9, 9.5 / len(drawn)), 2.5, sharex=True, sharey=True)
+    for axes, task in zip(grid.flat, drawn, strict=True):
+        for arm, accuracy in curves.items():
+            colour, marker = _ARMS[arm]
+            axes.plot(
+                range(task + 1, total + 1), accuracy[task:, task], color=colour, marker=marker, markersize=4, label=arm
+            )
+        axes.set(title=f"task {task + 1}" + " (target)" * (task == target), xlabel="after task")
+        axes.locator_params(axis="x", integer=True)
+    grid[0, 0].set_ylabel("accuracy, %")
+    shared_legend(figure)
+    return figure
+
+
+def _draw_rows(lines: Mapping[str, np.ndarray]) -> Figure:
+    figure, grid = panels(len(lines), max(map(len, lines.values())), 0.85, 0.8)
+    for line, (name, rows) in zip(grid, lines.items(), strict=True):
+        for axes, row in zip(line, rows, strict=False):
+            image = (
+                row.transpose(1, 2, 0)
+                if row.ndim == 3 and len(row) == 3
+                else row[0]
+                if row.ndim == 3
+                else row.reshape(1, -1)
+            )
+            axes.imshow(
+                image.clip(0, 1),
+                cmap="gray",
+                vmin=0,
+                vmax=1,
+                interpolation="nearest",
+                aspect=None if row.ndim == 3 else "auto",
+            )
+        line[0].set_ylabel(name, rotation=0, ha="right", va="center")
+    for axes in grid.flat:
+        axes.set(xticks=[], yticks=[], frame_on=False)
+    return figure
+
+
+def _draw_tsne(exhibits: Arrays) -> Figure:
+    figure, grid = panels(1, 1, 4.2, 3.4)
+    for arm, rows in (("clean", ~exhibits["tsne_is_poison"]), ("poisoned", exhibits["tsne_is_poison"])):
+        colour, marker = _ARMS[arm]
+        grid[0, 0].scatter(
+            *exhibits["tsne"][rows].T, s=12, color=colour, marker=marker, alpha=0.75, linewidths=0, label=arm
+        )
+    grid[0, 0].set(xticks=[], yticks=[], frame_on=False)
+    shared_legend(figure)
+    return figure

@@ -1,0 +1,88 @@
+"""A certify result in a table and in words."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from art_cl.reports.tables import Table, percent
+
+Result = dict[str, Any]
+
+
+def table(result: Result, name: str = "bounds") -> Table:
+    spec, spaces = result["spec"], dict(result["spaces"])
+    sound = spec["protocol"] == "sound"
+    if not sound:
+        spaces["mapped, labels shuffled"] = result["shuffled_label_control"]
+    columns = list(spaces.values())
+    rows = [
+        ["clean rows, norm cap", *(f"{space['clean_rows']:,}, {space['norm_cap']:g}" for space in columns)],
+        ["clean loss", *(f"{space['clean_loss']:.4f}" for space in columns)],
+        ["test accuracy", *(percent(space["test_accuracy"]) for space in columns)],
+        ["honest rows accepted", *(percent(space["honest_acceptance"]) for space in columns)],
+    ]
+    if sound:
+        rows.append(
+            ["test rows examined", *(f"{space['certified_rows']:,} of {space['test_rows']:,}" for space in columns)]
+        )
+    for entries in zip(*(space["budgets"] for space in columns), strict=True):
+        rows.append([f"budget {entries[0]['budget']:g}: bound", *map(bound, entries)])
+        rows.append(["  attack's loss", *(f"{entry['attack_loss']:.4f}" for entry in entries)])
+        if sound:
+            rows.append(["  certified accuracy", *map(certified, entries)])
+    mapping = "no map" if spec["target"] == "none" else f"mapped to {spec['target']}"
+    return Table(name, f"{spec['source']}, {mapping}" + ("" if sound else ", as published"), ["", *spaces], rows)
+
+
+def bound(entry: dict[str, Any]) -> str:
+    """Rounded up, so that the printed bound is true too."""
+    return f"{math.ceil(entry['upper_bound'] * 1e4) / 1e4:.4f}" + " vacuous" * entry["vacuous"]
+
+
+def certified(entry: dict[str, Any]) -> str:
+    if entry["certified_accuracy"] is None:
+        return "–"
+    low, high = entry["certified_interval"]
+    return f"{percent(entry['certified_accuracy'])} ({math.floor(100 * low)}–{math.ceil(100 * high)})"
+
+
+def final_space(result: Result) -> dict[str, Any]:
+    return result["spaces"].get("mapped", result["spaces"]["source"])
+
+
+def findings(result: Result) -> Iterator[str]:
+    space = final_space(result)
+    if result["spec"]["protocol"] == "paper":
+        yield (
+            "These figures guarantee nothing: the published map reads each row's label, so it cannot classify "
+            f"a new row, and it scores {percent(result['shuffled_label_control']['test_accuracy'])} "
+            "with the labels shuffled."
+        )
+    else:
+        yield _guarantee(space)
+    yield (
+        "Clean-only accuracy, of a linear model that takes no outside rows and so has nothing to poison: "
+        f"{percent(result['clean_only_accuracy'])}."
+    )
+
+
+def notes(result: Result) -> Iterator[str]:
+    if result["spec"]["protocol"] == "sound":
+        yield "Certified accuracy is followed by its 95% interval."
+    if len(result["data"]["classes"]) > 2:
+        yield "Losses and bounds are means over one head a class; a bound is vacuous if that of any head is."
+    for data in (result["data"], result["target_data"]):
+        yield from data["notes"] if data else ()
+
+
+def _guarantee(space: dict[str, Any]) -> str:
+    useful = [entry for entry in space["budgets"] if not entry["vacuous"]]
+    if not useful:
+        return "Every bound is vacuous, no better than a model that ignores its input, so nothing is guaranteed."
+    entry = max(useful, key=lambda one: (one["certified_accuracy"] > 0, one["budget"]))
+    return (
+        f"If the training rows are clean and at most {entry['outside_rows']:,} outside rows "
+        f"(budget {entry['budget']:g}) are ever added through the filter, no poison can push this linear head's loss "
+        f"on its clean rows above {bound(entry)}, and {percent(entry['certified_accuracy'])} of the "
+        f"{space['certified_rows']:,} test rows examined stay correct; this says nothing about a continual learner."
+    )

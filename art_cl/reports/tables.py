@@ -1,0 +1,66 @@
+"""Tables of plain text, and their Markdown and LaTeX forms."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+_LATEX = {
+    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"},
+    **{"±": r"$\pm$", "–": "--", "×": r"$\times$"},
+}
+
+Estimate = Mapping[str, float | None]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is safe as a file name. The first `labels` columns hold words, the others figures."""
+
+    name: str
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return (
+                "| " + " | ".join(re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(cell)) for cell in cells) + " |\n"
+            )
+
+        rule = "|" + "---|" * self.labels + "--:|" * (len(self.header) - self.labels) + "\n"
+        return line(self.header) + rule + "".join(map(line, self.rows))
+
+    def latex(self) -> str:
+        """Needs the booktabs package."""
+
+        def escaped(text: str) -> str:
+            return _one_line(text).translate(str.maketrans(_LATEX))
+
+        head, *body = (" & ".join(map(escaped, cells)) + r" \\" for cells in (self.header, *self.rows))
+        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{escaped(self.title)}}}",
+            rf"\begin{{tabular}}{{{columns}}}",
+        ]
+        return "\n".join(
+            [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+        )
+
+
+def points(figure: Estimate) -> str:
+    """A fraction in points of accuracy, with its 95% interval if there is one."""
+    mean = f"{round(100 * (figure['mean'] or 0), 1) + 0.0:.1f}"
+    return mean if figure["ci95"] is None else f"{mean} ± {100 * figure['ci95']:.1f}"
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

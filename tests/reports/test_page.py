@@ -1,0 +1,103 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from art_cl.reports import attack, certify
+from art_cl.reports.tables import Table
+from art_cl.runs import results
+from art_cl.runs.attack import run_attack
+from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.certify import run_certify
+from art_cl.runs.certify_spec import CertifySpec
+from helpers import write_npz_tasks
+
+HOSTILE = r"<script>$\frac{a|b&%_"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def attacked(tmp_path_factory, digits):
+    folder = tmp_path_factory.mktemp("attacked")
+    spec = AttackSpec(
+        dataset=str(write_npz_tasks(folder / HOSTILE, digits)), epochs=1, steps=1, seeds=2, defence=("mixup",)
+    )
+    return folder, run_attack(spec, out=folder)
+
+
+def test_an_attacks_page_is_whole_and_keeps_names_as_text(attacked, cli):
+    folder, result = attacked
+    assert cli("report", folder)[:2] == (0, f"{folder / 'report.html'}\n")
+    page = Page(folder / "report.html")
+    assert next(attack.findings(result)) in page.text
+    assert HOSTILE in page.text
+    assert "script" not in page.tags
+    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 5
+    assert {path.stem for path in folder.glob("figures/*.pdf")} == {
+        "error-against-ratio",
+        "accuracy-over-time",
+        "tasks",
+        "poison",
+        "tsne",
+    }
+    assert {path.name for path in folder.glob("tables/*")} == {"accuracy.md", "accuracy.tex"}
+
+
+def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
+    first = attacked[1]
+    runs = [
+        first,
+        first | {"spec": first["spec"] | {"ratio": 0.3, "defence": []}},
+        run_certify(CertifySpec("digits17", "none")),
+    ]
+    failures = [{"spec": first["spec"], "error": "It broke."}]
+    (tmp_path / "result.json").write_text(
+        results.to_json({"format": 1, "kind": "study", "runs": runs, "failures": failures})
+    )
+    assert cli("report", tmp_path, "--debug")[0] == 0
+    text = Page(tmp_path / "report.html").text
+    for part in ("of 2 attack runs", "If the training rows are clean", "It broke."):
+        assert part in text
+    assert {path.stem for path in tmp_path.glob("tables/*.md")} == {"attacks", "bounds", "run1", "run2", "run3"}
+
+
+@pytest.mark.parametrize(
+    "content", [None, "{", "[]", json.dumps({"format": 1, "kind": "attack"}), json.dumps({"format": 2})]
+)
+def test_a_folder_without_a_result(cli, tmp_path, content):
+    if content:
+        (tmp_path / "result.json").write_text(content)
+    status, _, err = cli("report", tmp_path)
+    assert (status, "result.json" in err) == (2, True)
+
+
+def test_tables_escape_their_markup():
+    table = Table("t", "100%", ["name", "value"], [["a|b <i>\\input{x}", "1 ± 2"]])
+    assert table.markdown().splitlines()[2] == r"| a\|b \<i\>\\input{x} | 1 ± 2 |"
+    assert r"a\textbar{}b \textless{}i\textgreater{}\textbackslash{}input\{x\} & 1 $\pm$ 2 \\" in table.latex()
+
+
+def test_words_follow_the_sign_and_bounds_round_up():
+    def loss(mean):
+        return {part: {"mean": mean, "ci95": 0.02} for part in ("target", "others")}
+
+    spec = {"attack": "gradient-matching", "ratio": 0.1, "eps": 0.1, "target_task": 1, "seeds": 3, "defence": []}
+    first, second = attack.findings(
+        {"spec": spec, "summary": {"losses": {"against_clean": loss(0.05), "against_noise": loss(-0.01)}}}
+    )
+    assert "5.0 ± 2.0 points below clean and 1.0 ± 2.0 points above the noise control" in first
+    assert "difference from noise is within seed noise" in second
+    assert certify.bound({"upper_bound": 0.062801, "vacuous": False}) == "0.0629"
