@@ -1,0 +1,38 @@
+"""`art-cl attack`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from art_cl.data.catalogue import SEQUENCES, check_known
+from art_cl.reports import attack as words
+from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.results import to_json
+
+from .options import data_dir_option, debug_option, json_option, out_option, spec_options
+from .terminal import show, working
+
+
+@click.command()
+@spec_options(AttackSpec)
+@data_dir_option
+@out_option("Keep the result and the poisons in this folder.")
+@json_option
+@debug_option
+def attack(data_dir: Path | None, out: Path | None, as_json: bool, **settings: Any) -> None:
+    """Poison later tasks so that a learner forgets the target task.
+
+    Runs a clean arm, a random-noise control and the attack, from the same weights and with the same batches.
+    Settings without a default come from the data set's preset.
+    """
+    spec = AttackSpec(**settings)
+    check_known("data set", spec.dataset, SEQUENCES)
+    with working() as progress:
+        from art_cl.runs.attack import run_attack
+
+        result = run_attack(spec, data_dir=data_dir, out=out, progress=progress)
+    if as_json:
+        click.echo(to_json(result), nl=False)
+    else:
+        show([words.table(result)], words.findings(result), words.notes(result))

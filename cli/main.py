@@ -1,0 +1,51 @@
+"""The `art-cl` entry point, and how failures reach the user."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from art_cl.errors import InputError, RunError
+
+from .attack import attack
+from .certify import certify
+from .data import data
+from .options import debug_option
+from .report import report
+from .study import study
+from .terminal import printable
+
+
+@click.group(
+    commands=[attack, certify, study, report, data],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(package_name="art-cl")
+@debug_option
+def art_cl() -> None:
+    """How much can poison make a continual learner forget, which defence helps, and what can be proved?"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 2 for bad input, 1 for work that failed, and 130 for Ctrl-C."""
+    state = {"debug": False}
+    try:
+        return art_cl.main(arguments, "art-cl", standalone_mode=False, obj=state) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        return 2
+    except click.ClickException as error:
+        return _fail(f"Error: {error.format_message()}", 2)
+    except (click.Abort, KeyboardInterrupt):
+        return _fail("Interrupted.", 130)
+    except Exception as error:
+        if state["debug"]:
+            raise
+        if isinstance(error, InputError | RunError):
+            return _fail(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
+        return _fail(f"Error: {type(error).__name__}: {str(error).rstrip('.')} (--debug shows the traceback).", 1)
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(printable(" ".join(message.split())), file=sys.stderr)
+    return status

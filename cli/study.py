@@ -1,0 +1,60 @@
+"""`art-cl study`."""
+
+from pathlib import Path
+
+import click
+
+from art_cl.reports import study as words
+from art_cl.runs.results import to_json
+from art_cl.runs.study_file import read_study
+
+from .options import data_dir_option, debug_option, json_option, out_option
+from .terminal import show, working
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--jobs", type=click.IntRange(1, 4096), help="Runs at a time.  [default: one a GPU, or one a core up to 8]"
+)
+@click.option(
+    "--backend", type=click.Choice(["local", "ray"]), default="local", show_default=True, help="Where they run."
+)
+@click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key in every table. Repeatable."
+)
+@click.option("--dry-run", is_flag=True, help="Check the file and list the runs.")
+@data_dir_option
+@out_option("The study's folder.  [default: out/NAME, after the file]")
+@json_option
+@debug_option
+def study(
+    file: Path,
+    jobs: int | None,
+    backend: str,
+    overrides: tuple[str, ...],
+    dry_run: bool,
+    data_dir: Path | None,
+    out: Path | None,
+    as_json: bool,
+) -> int:
+    """Run the grid in a TOML file. The same command resumes it, and a grown grid runs only what is new."""
+    specs, folder = read_study(file, overrides), out or Path("out", file.stem)
+    if dry_run:
+        if as_json:
+            click.echo(to_json([vars(spec) for spec in specs]), nl=False)
+        else:
+            show([words.listing(specs)])
+        return 0
+    with working() as progress:
+        from art_cl.runs.study import run_study
+
+        result = run_study(specs, folder, jobs=jobs, backend=backend, data_dir=data_dir, progress=progress)
+    if as_json:
+        click.echo(to_json(result), nl=False)
+    else:
+        summary = (
+            f"{len(result['runs'])} runs finished and {len(result['failures'])} failed; see {folder / 'results.csv'}."
+        )
+        show(words.tables(result), [*words.findings(result), summary])
+    return 1 if result["failures"] else 0
