@@ -61,7 +61,7 @@ def train_fused(
     beta1, beta2 = map(float, group["betas"])
     x, y, total = x.flatten(1), network.probabilities(y), torch.zeros(())
     for batch in batches:
-        total += _backpropagate(working, gradients, x[batch].to(dtype), y[batch])
+        total += _backpropagate(working, gradients, x.index_select(0, batch).to(dtype), y.index_select(0, batch))
         for state, views in zip(states, arrays, strict=True):
             step = float(state["step"].add_(1))
             step_size, square_scale = float(group["lr"]) / (1 - beta1**step), (1 - beta2**step) ** -0.5

@@ -49,7 +49,8 @@ def train_epoch(
 
     for batch in batches:
         learner.before_step(network)
-        optimizer.step(partial(compute_gradients, x[batch], y[batch]))  # type: ignore[arg-type]
+        rows, labels = x.index_select(0, batch), y.index_select(0, batch)  # several times faster than x[batch]
+        optimizer.step(partial(compute_gradients, rows, labels))  # type: ignore[arg-type]
         with torch.no_grad():
             learner.after_step(network)
     return total
