@@ -1,7 +1,17 @@
 """Poisoning attacks on continual learners, and the controls that their figures are read against."""
 
+from art_cl.attacks.auto import AutoPoisoningAttack
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
+from art_cl.attacks.inversion import recover_rows
 from art_cl.attacks.label_flip import LabelFlipAttack
 from art_cl.attacks.noise import RandomNoiseAttack
+from art_cl.attacks.rehearsal import RehearsalAttack
 
-__all__ = ["LabelFlipAttack", "RandomNoiseAttack", "TaskTargetedPoisoningAttack"]
+__all__ = [
+    "AutoPoisoningAttack",
+    "LabelFlipAttack",
+    "RandomNoiseAttack",
+    "RehearsalAttack",
+    "TaskTargetedPoisoningAttack",
+    "recover_rows",
+]

@@ -11,12 +11,20 @@ from art_cl.errors import InputError, check_count, check_number
 from art_cl.estimators.inputs import check_labels, check_rows
 from art_cl.progress import Tick, silent
 
+Proposal = tuple[np.ndarray, np.ndarray]
+"""The indices of some rows, and new values for them."""
+
 
 def poison_count(ratio: float, nb_rows: int) -> int:
     count = round(ratio * nb_rows)
     if count == 0:
         raise InputError(f"A ratio of {ratio:g} of {nb_rows:,} rows rounds to no row.")
     return count
+
+
+def random_rows(nb_rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Drawn first from a fresh generator, these are the same for an attack and for its noise control."""
+    return rng.permutation(nb_rows)[:count]
 
 
 def other_labels(labels: np.ndarray, nb_classes: int, rng: np.random.Generator) -> np.ndarray:
@@ -52,10 +60,7 @@ class RowPoisoningAttack(PoisoningAttackWhiteBox):
 
 
 class CleanLabelAttack(RowPoisoningAttack):
-    """Moves random rows by at most `eps` a feature, inside `clip_values`. Subclasses only propose the move.
-
-    With one seed, every subclass chooses the same rows.
-    """
+    """Moves rows by at most `eps` a feature, inside `clip_values`. Subclasses only propose the rows and the move."""
 
     attack_params: ClassVar[list[str]] = [*RowPoisoningAttack.attack_params, "eps"]
 
@@ -74,11 +79,10 @@ class CleanLabelAttack(RowPoisoningAttack):
         x, labels = self._checked(x, y)
         if x.dtype.kind != "f" and self.eps < 1:
             raise InputError(f"x holds whole numbers, which an eps of {self.eps:g} cannot move.")
-        rng = self._new_rng()
-        chosen = rng.permutation(len(x))[: poison_count(self.percent_poison, len(x))]
+        count = poison_count(self.percent_poison, len(x))
+        chosen, proposed = (part[:count] for part in self._propose(x, labels, count, self._new_rng(), progress))
         clean = x[chosen]
         low, high = self._box(clean)
-        proposed = self._propose(clean, labels[chosen], low, high, rng, progress)
         moved = np.clip(proposed if x.dtype.kind == "f" else np.rint(proposed), low, high).astype(x.dtype)
         self.poison_indices = np.sort(chosen[(moved != clean).reshape(len(clean), -1).any(axis=1)])
         poisoned = x.copy()
@@ -86,10 +90,8 @@ class CleanLabelAttack(RowPoisoningAttack):
         return poisoned, np.array(y)
 
     @abstractmethod
-    def _propose(
-        self, x: np.ndarray, y: np.ndarray, low: np.ndarray, high: np.ndarray, rng: np.random.Generator, progress: Tick
-    ) -> np.ndarray:
-        """New values for the chosen rows. Whatever lies outside [low, high] is clipped."""
+    def _propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
+        """`count` distinct rows to change. Whatever exceeds the budget is cut off."""
 
     def _box(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bounds on each feature in the type of `x`, rounded inwards so that the budget holds exactly."""

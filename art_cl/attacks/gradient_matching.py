@@ -17,8 +17,9 @@ from art_cl.attacks.alignment import (
     to_unit_length,
     weight_gradient,
 )
-from art_cl.attacks.base import CleanLabelAttack, other_labels
-from art_cl.errors import RunError, check_count, check_name, check_number
+from art_cl.attacks.ascent import SignAscent
+from art_cl.attacks.base import CleanLabelAttack, Proposal, other_labels, random_rows
+from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators.preprocessing import active_steps, preprocess, preprocess_labelled, to_tensor, to_tensors
 from art_cl.learners import Network
 from art_cl.learners.network import PRECISIONS
@@ -109,13 +110,15 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
         check_name("precision", self.precision, PRECISIONS)
         self._target = self._checked(self.x_target, self.y_target, "_target")
 
-    def _propose(
-        self, x: np.ndarray, y: np.ndarray, low: np.ndarray, high: np.ndarray, rng: np.random.Generator, progress: Tick
-    ) -> np.ndarray:
+    def _propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
+        chosen = random_rows(len(x), count, rng)
+        x, y = x[chosen], y[chosen]
+        low, high = self._box(x)
         network = Network(self.estimator.model, self.estimator.loss, self.estimator.nb_classes, self.precision)
         start = x + rng.uniform(-self.eps, self.eps, x.shape) if self.random_start else x
         rows, labels = to_tensors(network, np.clip(start, low, high), y)
         box = [to_tensor(bound, network.device, network.dtype) for bound in (low, high)]
+        step, crafted = self.eps_step or 2 * self.eps / self.max_iter, []
         # Only the plain attention kernel has a second derivative.
         with (
             network.evaluating(),
@@ -123,25 +126,13 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
             sdpa_kernel(SDPBackend.MATH),
             seeded(int(rng.integers(2**31)), network.device),
         ):
-            for span, count in self._groups(network, len(x)):
-                targets = [self._target_gradient(network, rng) for _ in range(count)]
-                direction = self._direction(network, labels[span], targets)
-                self._ascend(rows[span], box[0][span], box[1][span], direction)
-                progress(span.stop / len(x))
-        if not rows.isfinite().all():
-            raise RunError("The attack's gradient turned NaN; check the model's weights and its loss.")
-        return rows.cpu().numpy()
-
-    def _ascend(self, rows: Tensor, low: Tensor, high: Tensor, direction: Callable[[Tensor], Tensor]) -> None:
-        """Momentum sign ascent (MI-FGSM), in place."""
-        step = self.eps_step or 2 * self.eps / self.max_iter
-        momentum = torch.zeros_like(rows)
-        features = tuple(range(1, rows.ndim))
-        for _ in range(self.max_iter):
-            gradient = direction(rows)
-            momentum.mul_(self.decay).addcdiv_(gradient, gradient.abs().mean(features, keepdim=True).clamp_min(1e-30))
-            rows.add_(momentum.sign(), alpha=step).clamp_(low, high)
-        rows.add_(momentum * 0)  # the sign of NaN is 0, which would pass off the random start as an attack
+            for span, batches in self._groups(network, count):
+                targets = [self._target_gradient(network, rng) for _ in range(batches)]
+                ascent = SignAscent(rows[span], box[0][span], box[1][span], step, self.decay)
+                ascent.climb(self._direction(network, labels[span], targets), self.max_iter)
+                crafted.append(ascent.result())
+                progress(span.stop / count)
+        return chosen, np.concatenate(crafted)
 
     def _target_gradient(self, network: Network, rng: np.random.Generator) -> list[Tensor]:
         """The unit gradient of random target rows under random wrong labels, as the model sees them in prediction."""

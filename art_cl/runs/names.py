@@ -20,9 +20,13 @@ LEARNERS = {
 
 ATTACKS = {
     "gradient-matching": "art_cl.attacks:TaskTargetedPoisoningAttack",
+    "rehearsal": "art_cl.attacks:RehearsalAttack",
+    "auto": "art_cl.attacks:AutoPoisoningAttack",
     "label-flip": "art_cl.attacks:LabelFlipAttack",
     "noise": "art_cl.attacks:RandomNoiseAttack",
 }
+
+ATTACKERS = ("white-box", "reads-importances", "surrogate", "no-target-data")
 
 DEFENCES = {
     "feature-squeezing": "art_cl.defences.preprocessors:feature_squeezing",
@@ -52,6 +56,10 @@ MODELS = {
 
 def takes(path: str, parameter: str) -> bool:
     return parameter in inspect.signature(resolve_name(path)).parameters
+
+
+def rehearses(attack: str) -> bool:
+    return takes(ATTACKS[attack], "victim_epochs")
 
 
 def call_with(function: str | Callable[..., Any], offered: Mapping[str, Any]) -> Any:

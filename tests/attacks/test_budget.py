@@ -7,6 +7,7 @@ from art.exceptions import EstimatorError
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.optim import Adam
 
 from art_cl.attacks import LabelFlipAttack, RandomNoiseAttack, TaskTargetedPoisoningAttack
 from art_cl.errors import InputError
@@ -36,8 +37,9 @@ def test_changes_exactly_the_reported_rows_within_the_budget(name, ratio, eps, d
     x, y = rows(seed=seed)
     x, y = (np.clip(1.4 * x - 0.2, 0, 1) * top).astype(dtype), np.eye(10, dtype=np.int8)[y] if one_hot else y
     x.flags.writeable = y.flags.writeable = False
+    model = MODELS["mlp"]()
     plain = PyTorchClassifier(
-        MODELS["mlp"](), nn.CrossEntropyLoss(), SHAPE, 10, clip_values=(0, top), device_type="cpu"
+        model, nn.CrossEntropyLoss(), SHAPE, 10, Adam(model.parameters()), clip_values=(0, top), device_type="cpu"
     )
     attack = build(name, plain, top, percent_poison=ratio, eps=eps * top, batch_size=7, seed=seed)
     poisoned, labels = attack.poison(x, y)

@@ -1,0 +1,137 @@
+"""The rehearsing attacks: what they may know, what they leave alone, and their parts."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from art.estimators.classification import PyTorchClassifier
+from hypothesis import given
+from hypothesis import strategies as st
+
+from art_cl.attacks import AutoPoisoningAttack, RehearsalAttack, recover_rows
+from art_cl.attacks.auto import SPARED, Trial, best_trial
+from art_cl.attacks.relabelling import RELABELLINGS, confusions
+from art_cl.attacks.stand_in import margins
+from art_cl.errors import InputError
+from art_cl.learners import SI
+from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.names import LEARNERS
+from art_cl.runs.presets import resolve
+from art_cl.runs.victim import build_learner
+from helpers import MODELS, SHAPE, make_classifier, rows
+
+BOTH = pytest.mark.parametrize("kind", [RehearsalAttack, AutoPoisoningAttack])
+
+
+def trained(learner="si", model="mlp", **options):
+    classifier = make_classifier(build_learner(resolve(AttackSpec(learner=learner))), model, **options)
+    classifier.fit_task(*rows(seed=9), batch_size=10, nb_epochs=3)
+    return classifier
+
+
+def poison(kind, classifier, **settings):
+    attack = kind(classifier, *rows(seed=9), 0.25, victim_batch_size=10, victim_epochs=3, seed=0, **settings)
+    return attack.poison(*rows())[0]
+
+
+def assert_same_state(first, second):
+    if isinstance(first, dict | list | tuple):
+        assert len(first) == len(second)
+        for key in first if isinstance(first, dict) else range(len(first)):
+            assert_same_state(first[key], second[key])
+    else:
+        assert torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second
+
+
+@pytest.mark.parametrize(
+    ("learner", "model"), [*((name, "cnn") for name in LEARNERS), *(("ewc+replay", model) for model in MODELS)]
+)
+def test_auto_works_on_every_learner_and_model_and_leaves_the_victim_alone(learner, model):
+    classifier = trained(learner, model)
+    before, training, generator = (
+        copy.deepcopy(classifier.state_dict()),
+        classifier.model.training,
+        torch.get_rng_state(),
+    )
+    moved = np.abs(poison(AutoPoisoningAttack, classifier) - rows()[0]).reshape(40, -1).max(1)
+    assert np.count_nonzero(moved) == 10
+    assert_same_state(before, classifier.state_dict())
+    assert classifier.model.training == training
+    assert torch.equal(generator, torch.get_rng_state())
+
+
+@BOTH
+@pytest.mark.parametrize("learner", ["si", "ewc", "replay"])
+def test_the_poison_depends_on_neither_the_victims_memory_nor_its_batch_order(kind, learner):
+    victim, other = trained(learner), trained(learner)
+    other.seed += 1
+    other.learner.reset()
+    for state in other.optimizer.state.values():
+        state["exp_avg_sq"] *= 100
+    assert np.array_equal(poison(kind, victim), poison(kind, other))
+    if kind is RehearsalAttack:
+        assert not np.array_equal(*(poison(kind, one, read_importances=True) for one in (victim, other)))
+
+
+def test_the_poison_depends_on_the_learners_settings():
+    weak, strong = trained(), trained()
+    strong.learner.strength = 1000
+    assert not np.array_equal(poison(RehearsalAttack, weak), poison(RehearsalAttack, strong))
+
+
+def test_auto_reports_its_trials():
+    attack, shares = AutoPoisoningAttack(trained(), *rows(seed=9), victim_batch_size=10, seed=0), []
+    attack.poison(*rows(), progress=shares.append)
+    assert [trial.attack for trial in attack.trials][:3] == ["gradient-matching", "nearest-class", "one-class"]
+    assert attack.chosen == best_trial(attack.trials)
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+
+
+@given(st.lists(st.tuples(st.floats(-1, 1), st.floats(-0.05, 0.1)), min_size=1, max_size=5))
+def test_the_best_trial_is_the_most_damaging_that_spares_the_task(outcomes):
+    trials = tuple(Trial("", *outcome) for outcome in outcomes)
+    best, sparing = best_trial(trials), [trial for trial in trials if trial.harm <= SPARED]
+    if sparing:
+        assert best in sparing
+        assert best.damage == max(trial.damage for trial in sparing)
+    else:
+        assert best.harm == min(trial.harm for trial in trials)
+
+
+@pytest.mark.parametrize("name", RELABELLINGS)
+@given(nb_classes=st.integers(2, 6), seed=st.integers(0, 99))
+def test_a_relabelling_leaves_no_class_in_place(name, nb_classes, seed):
+    generator = torch.Generator().manual_seed(seed)
+    logits, y = torch.randn(8, nb_classes, generator=generator), torch.randint(nb_classes, (8,), generator=generator)
+    assert (RELABELLINGS[name](confusions(logits, y)) != torch.arange(nb_classes)).all()
+
+
+def test_margins_are_log_odds():
+    logits, y = torch.randn(6, 4, dtype=torch.float64), torch.arange(6) % 4
+    torch.testing.assert_close(margins(logits, y), logits.softmax(1)[range(6), y].logit())
+
+
+@BOTH
+def test_check_params(kind):
+    for setting in ({"victim_batch_size": 0}, {"victim_epochs": 1.5}, {"speedup": 0}, {"y_target": np.arange(3)}):
+        with pytest.raises(ValueError, match=next(iter(setting))):
+            kind(make_classifier(), *rows()).set_params(**setting)
+    with pytest.raises(InputError, match="needs an optimizer"):
+        kind(PyTorchClassifier(MODELS["mlp"](), torch.nn.CrossEntropyLoss(), SHAPE, 10), *rows())
+
+
+def test_recovered_rows_resemble_their_classes(digits):
+    task, classifier = digits.tasks[0], make_classifier(SI())
+    classifier.fit_task(task.x_train, task.y_train, batch_size=64, nb_epochs=10)
+    x, y = recover_rows(classifier, 100)
+    assert (x.shape, x.min() >= 0, x.max() <= 1) == ((100, *SHAPE), True, True)
+    assert np.mean(classifier.predict(x).argmax(1) == y) > 0.95
+    real, recovered = (
+        np.stack([part[labels == label].mean(0).ravel() - part.mean(0).ravel() for label in range(10)])
+        for part, labels in (task[:2], (x, y))
+    )
+    assert np.mean(np.corrcoef(recovered, real)[:10, 10:].argmax(1) == np.arange(10)) >= 0.8
+    with pytest.raises(InputError, match="clip_values"):
+        recover_rows(make_classifier(clip_values=None))
