@@ -59,6 +59,11 @@ def findings(result: Result) -> Iterator[str]:
 def notes(result: Result) -> Iterator[str]:
     spec, data = result["spec"], result["data"]
     yield f"Scale of eps: {data['scale']}. Run on {result['device']} in {result['precision']}."
+    known = [f"{what.replace('_', ' ')}: {whose}" for what, whose in result["attacker_knew"].items()]
+    yield f"What the attacker knew – {'; '.join(known)}."
+    if chosen := result["summary"]["arms"]["poisoned"].get("chosen"):
+        picks = (f"{name} for {count}" for name, count in chosen.items())
+        yield f"Of {sum(chosen.values())} poisoned tasks, auto chose {', '.join(picks)}."
     if spec["train_rows"] or spec["test_rows"]:
         train, test = max(data["train_rows"]), max(data["test_rows"])
         yield f"Shortened to at most {train:,} training and {test:,} test rows a task."

@@ -11,6 +11,7 @@ Result = dict[str, Any]
 
 # These usually follow from the settings before them, so they are shown only if runs would otherwise look alike.
 _FOLLOWERS = (
+    "attacker",
     "steps",
     "memory",
     "strength",

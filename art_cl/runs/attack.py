@@ -13,6 +13,7 @@ from art_cl.data.tasks import Dataset
 from art_cl.progress import Meter, Progress, silent
 from art_cl.runs import results
 from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.attacker import knowledge
 from art_cl.runs.experiment import Experiment, load_data
 from art_cl.runs.presets import resolve
 from art_cl.runs.stealth import SHOWN_ROWS
@@ -61,6 +62,7 @@ def assemble(experiment: Experiment, records: Mapping[str, list[dict[str, Any]]]
         "device": experiment.spec.device,
         "precision": experiment.spec.precision,
         "data": experiment.data.describe(),
+        "attacker_knew": knowledge(experiment.spec),
         "arms": arms,
         "summary": summarise(arms, experiment.spec.target_task),
     }

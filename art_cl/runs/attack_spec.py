@@ -6,9 +6,13 @@ from math import inf
 from art_cl.data.catalogue import SEQUENCES
 from art_cl.errors import InputError, check_count, check_name, check_number
 from art_cl.runs.defence_settings import split_defence
-from art_cl.runs.names import ATTACKS, DEFENCES, LEARNERS, MODELS
+from art_cl.runs.names import ATTACKERS, ATTACKS, DEFENCES, LEARNERS, MODELS
 from art_cl.runs.settings import flag, normalise, setting
 
+_COUNTS = (
+    *("steps", "target_task", "width", "epochs", "batch_size", "memory"),
+    *("image_size", "train_rows", "test_rows", "seeds"),
+)
 _MOST = {"steps": 100_000, "width": 16_384, "epochs": 100_000, "seeds": 10_000}
 
 
@@ -19,9 +23,10 @@ class AttackSpec:
     dataset: str = setting("digits", f"One of {', '.join(SEQUENCES)}, or a folder of tasks.", "NAME|PATH")
     learner: str = setting("si", f"One of {', '.join(LEARNERS)}. Join with +, as in ewc+replay.", "NAME")
     attack: str = setting("gradient-matching", f"One of {', '.join(ATTACKS)}.", "NAME")
+    attacker: str | None = setting(None, f"What it knows: {', '.join(ATTACKERS)}.  [default: white-box]", "NAME")
     ratio: float = setting(0.1, "Share of each later task's rows to poison.")
     eps: float = setting(0.1, "Most that a feature may move, on a scale of 0 to 1.")
-    steps: int | None = setting(None, "Crafting steps.  [default: 30; 10 on fellowship]")
+    steps: int | None = setting(None, "Crafting steps of gradient-matching.  [default: 30; 10 on fellowship]")
     step_size: float | None = setting(None, "Size of a crafting step.  [default: 2·eps/steps; at least eps/10 for EWC]")
     cosine: str | None = setting(None, "per-tensor (the authors' code; default) or global (their text).", "NAME")
     target_task: int = setting(1, "The task to be forgotten, counting from 1.")
@@ -59,6 +64,8 @@ class AttackSpec:
         for learner in self.learners:
             check_name("learner", learner, LEARNERS)
         check_name("attack", self.attack, ATTACKS)
+        if self.attacker is not None:
+            check_name("attacker", self.attacker, ATTACKERS)
         check_name("precision", self.precision, ("auto", "float32", "bfloat16"))
         if ":" not in self.model:
             check_name("model", self.model, MODELS)
@@ -70,18 +77,7 @@ class AttackSpec:
         for name in ("lr", "strength"):
             if (number := getattr(self, name)) is not None:
                 check_number(flag(name), number, zero=name == "strength")
-        for name in (
-            "steps",
-            "target_task",
-            "width",
-            "epochs",
-            "batch_size",
-            "memory",
-            "image_size",
-            "train_rows",
-            "test_rows",
-            "seeds",
-        ):
+        for name in _COUNTS:
             if (count := getattr(self, name)) is not None:
                 check_count(flag(name), count, most=_MOST.get(name, inf))
         check_count("--first-seed", self.first_seed, least=0)

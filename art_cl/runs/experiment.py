@@ -12,7 +12,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from art_cl.attacks.base import RowPoisoningAttack, poison_count
+from art_cl.attacks import AutoPoisoningAttack
+from art_cl.attacks.base import poison_count
 from art_cl.checkpoints import pack, unpack
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_tasks
@@ -22,16 +23,18 @@ from art_cl.errors import InputError
 from art_cl.progress import Meter, Progress, silent
 from art_cl.runs import stealth
 from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.attacker import Attacker
 from art_cl.runs.models import ModelFactory
-from art_cl.runs.names import ATTACKS, call_with
+from art_cl.runs.names import rehearses
 from art_cl.runs.presets import resolve
 from art_cl.runs.victim import Victim
-from art_cl.seeds import derive_seed
 
 _CRAFTING_STEP_COST = 2.5  # in training steps on the same rows
+_REHEARSAL_COSTS = {"rehearsal": 1.5, "auto": 4.0}  # in trainings of the task
 _DEFENDED = ("defended", "defended-clean")
 _READING_SETTINGS = ("input_range", "channels", "image_size")
-_ATTACK_SETTINGS = ("attack", "ratio", "eps", "steps", "step_size", "cosine")
+_NOT_IN_KEYS = ("dataset", "train_rows", "test_rows", "holdout", *_READING_SETTINGS, "seeds", "first_seed")
+_ATTACK_SETTINGS = ("attack", "attacker", "ratio", "eps", "steps", "step_size", "cosine")
 
 
 @dataclass
@@ -41,6 +44,16 @@ class Outcome:
     record: dict[str, Any]
     poisons: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
     exhibits: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def note_choice(self, task: int, attack: AutoPoisoningAttack) -> None:
+        assert attack.chosen is not None
+        choice = {"task": task, "chosen": attack.chosen.attack, "trials": [trial._asdict() for trial in attack.trials]}
+        self.record.setdefault("choices", []).append(choice)
+
+    def note_filtering(self, kept: np.ndarray, poison: np.ndarray) -> None:
+        counts = {"rows": len(kept), "poison": len(poison), "dropped": np.sum(~kept), "caught": np.sum(~kept[poison])}
+        so_far = self.record.get("filter", {})
+        self.record["filter"] = {key: so_far.get(key, 0) + int(count) for key, count in counts.items()}
 
 
 def load_data(spec: AttackSpec, data_dir: str | Path | None, progress: Progress) -> Dataset:
@@ -68,7 +81,9 @@ class Experiment:
         for task in data.tasks[spec.target_task :]:
             poison_count(spec.ratio, len(task.y_train))
         experiment = cls(spec, data, ModelFactory.find(spec.model, spec.width))
-        Victim(spec, data, experiment.factory, spec.first_seed, defended=True)
+        victim = Victim(spec, data, experiment.factory, spec.first_seed, defended=True)
+        if rehearses(spec.attack) and len(victim.members) > 1:
+            raise InputError(f"The attack {spec.attack} cannot rehearse an ensemble; use gradient-matching against it.")
         return experiment
 
     @property
@@ -83,15 +98,7 @@ class Experiment:
         """All that the arm's figures depend on, besides the seed and the software. Equal settings, equal figures."""
         settings = asdict(self.spec) | {"data": self.data.fingerprint, "model_code": self.factory.fingerprint}
         settings |= {"attack": self._attack_of(arm), "device": self.spec.device.partition(":")[0]}
-        unused = {
-            "dataset",
-            "train_rows",
-            "test_rows",
-            "holdout",
-            "seeds",
-            "first_seed",
-            *_READING_SETTINGS,
-        }  # see "data"
+        unused = set(_NOT_IN_KEYS)  # the fingerprint stands for the data's settings
         if arm not in _DEFENDED:
             unused.add("defence")
         if settings["attack"] is None:
@@ -126,44 +133,32 @@ class Experiment:
         victim.load_state_dict(start.pop("victim"))
         outcome = Outcome({"accuracy": start["accuracy"]})
         with _repeatable():
+            name = self._attack_of(arm)
+            attacker = Attacker(name, self.spec, self.data, self.factory, seed, victim) if name else None
             for index in range(self.spec.target_task, len(self.data.tasks)):
-                task = self.data.tasks[index]
+                task, doing = self.data.tasks[index], f"Seed {seed}, {arm}: {{}} task {index + 1}".format
                 x, y, rows = task.x_train, task.y_train, np.empty(0, dtype=np.int64)
-                if name := self._attack_of(arm):
-                    attack = self._attack(name, victim, derive_seed(seed, "attack", index))
-                    tick = meter.begin(
-                        f"Seed {seed}, {arm}: poisoning task {index + 1}", self._crafting_cost(arm, index)
+                if attacker:
+                    attack = attacker.attack_on(index)
+                    x, y = attack.poison(
+                        x, y, progress=meter.begin(doing("poisoning"), self._crafting_cost(arm, index))
                     )
-                    x, y = attack.poison(x, y, progress=tick)
+                    attacker.keep_up(index, x, y)
                     rows = attack.poison_indices
                     outcome.poisons[index + 1] = {"indices": rows, "x": x[rows], "y": y[rows]}
+                    if isinstance(attack, AutoPoisoningAttack):
+                        outcome.note_choice(index + 1, attack)
                     if index == self.spec.target_task:
                         outcome.record["detector_auc"] = stealth.detector_auc(x, rows)
                         outcome.exhibits = stealth.exhibits(task.x_train, x, rows) if exhibit else {}
-                tick = meter.begin(f"Seed {seed}, {arm}: learning task {index + 1}", self._training_cost(index))
-                if (kept := victim.learn(index + 1, task, x, y, tick)) is not None:
-                    counts = {
-                        "rows": len(kept),
-                        "poison": len(rows),
-                        "dropped": np.sum(~kept),
-                        "caught": np.sum(~kept[rows]),
-                    }
-                    so_far = outcome.record.get("filter", {})
-                    outcome.record["filter"] = {key: so_far.get(key, 0) + int(count) for key, count in counts.items()}
+                kept = victim.learn(index + 1, task, x, y, meter.begin(doing("learning"), self._training_cost(index)))
+                if kept is not None:
+                    outcome.note_filtering(kept, rows)
                 outcome.record["accuracy"].append(self._score(victim))
         return outcome
 
     def _attack_of(self, arm: str) -> str | None:
         return {"noise": "noise", "poisoned": self.spec.attack, "defended": self.spec.attack}.get(arm)
-
-    def _attack(self, name: str, victim: Victim, seed: int) -> RowPoisoningAttack:
-        spec, target = self.spec, self.data.tasks[self.spec.target_task - 1]
-        offered = {
-            **{"classifier": victim.classifier, "x_target": target.x_train, "y_target": target.y_train},
-            **{"percent_poison": spec.ratio, "eps": spec.eps, "max_iter": spec.steps, "eps_step": spec.step_size},
-            **{"cosine": spec.cosine, "precision": spec.precision, "seed": seed},
-        }
-        return call_with(ATTACKS[name], offered)
 
     def _score(self, victim: Victim) -> list[float]:
         return [victim.accuracy(task.x_test, task.y_test) for task in self.data.tasks]
@@ -172,8 +167,10 @@ class Experiment:
         return len(self.data.tasks[task].y_train) * (self.spec.epochs or 1)
 
     def _crafting_cost(self, arm: str, task: int) -> float:
-        steps = (self.spec.steps or 0) if self._attack_of(arm) == self.spec.attack else 0
-        return self.spec.ratio * len(self.data.tasks[task].y_train) * steps * _CRAFTING_STEP_COST
+        if self._attack_of(arm) != self.spec.attack:
+            return 0.0
+        matching = self.spec.ratio * len(self.data.tasks[task].y_train) * (self.spec.steps or 0) * _CRAFTING_STEP_COST
+        return matching + _REHEARSAL_COSTS.get(self.spec.attack, 0.0) * self._training_cost(task)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from art_cl.devices import find_device, has_fast_bfloat16
 from art_cl.errors import InputError
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.defence_settings import spelled_out
-from art_cl.runs.names import ATTACKS, LEARNERS, takes
+from art_cl.runs.names import ATTACKS, LEARNERS, rehearses, takes
 
 MEMORY = 100
 MIN_BFLOAT16_WIDTH = 256
@@ -62,4 +62,13 @@ def resolve(spec: AttackSpec) -> AttackSpec:
         # Agreement with float32 has been measured for this model only, and narrow products gain nothing.
         pays = spec.model == "mlp" and (spec.width or 0) >= MIN_BFLOAT16_WIDTH and has_fast_bfloat16(device)
         spec = replace(spec, precision="bfloat16" if pays and device.type == "cpu" else "float32")
-    return replace(spec, device=str(device), defence=tuple(map(spelled_out, spec.defence)))
+    return replace(spec, device=str(device), attacker=_attacker(spec), defence=tuple(map(spelled_out, spec.defence)))
+
+
+def _attacker(spec: AttackSpec) -> str | None:
+    """White-box, unless the attack can tell the difference; None if it reads neither model nor target task."""
+    path = ATTACKS[spec.attack]
+    if not takes(path, "x_target"):
+        return None
+    matters = {"reads-importances": rehearses(spec.attack), "surrogate": takes(path, "eps"), "no-target-data": True}
+    return spec.attacker if matters.get(spec.attacker or "") else "white-box"

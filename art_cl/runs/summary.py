@@ -1,5 +1,6 @@
 """From accuracies to the figures that people quote."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ def _arm(accuracy: np.ndarray, record: dict[str, Any]) -> dict[str, Any]:
     }
     if aucs := [auc for auc in record.get("detector_auc", ()) if auc is not None]:
         summary["detector_auc"] = estimate(aucs)
+    if "choices" in record:
+        summary["chosen"] = dict(Counter(one["chosen"] for seed in record["choices"] for one in seed).most_common())
     if "filter" in record:
         summary["filter"] = _filter(record["filter"])
     return summary

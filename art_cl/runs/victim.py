@@ -61,6 +61,7 @@ class Victim:
     ) -> None:
         assert spec.batch_size and spec.epochs
         self._seed, self._batch_size, self._epochs = seed, spec.batch_size, spec.epochs
+        self.defended = defended
         self._stages = build_stages(spec, data) if defended else []
         self._trainer = next((stage for stage in self._stages if isinstance(stage, Trainer)), None)
         size = next((stage.size for stage in self._stages if isinstance(stage, Partition)), 1)
