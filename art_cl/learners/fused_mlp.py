@@ -11,6 +11,7 @@ from art_cl.learners.penalty import QuadraticPenalty
 from art_cl.learners.si import SI
 
 MIN_WEIGHTS = 100_000  # below this, compiling the kernel takes longer than it saves
+_ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _STEP_HOOKS = ("before_step", "extra_loss", "adjust_gradients", "after_step")
 
 
@@ -74,15 +75,23 @@ def _backpropagate(weights: list[Tensor], gradients: list[Tensor], x: Tensor, y:
     """Fill `gradients` for weights listed as matrix, bias, matrix, bias... Returns the mean cross-entropy."""
     inputs = [x]
     for matrix, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
-        inputs.append(torch.addmm(bias, inputs[-1], matrix.T).relu_())
-    log_p = torch.addmm(weights[-1], inputs[-1], weights[-2].T).float().log_softmax(1)
+        inputs.append(_linear(inputs[-1], matrix, bias).relu_())
+    log_p = _linear(inputs[-1], *weights[-2:]).float().log_softmax(1)
     delta = log_p.exp().sub_(y).div_(len(x)).to(x.dtype)
     for layer in reversed(range(len(inputs))):
-        torch.mm(delta.T, inputs[layer], out=gradients[2 * layer])
+        _linear(delta.T, inputs[layer].T, out=gradients[2 * layer])
         torch.sum(delta, 0, out=gradients[2 * layer + 1])
         if layer:
-            delta = torch.ops.aten.threshold_backward(delta @ weights[2 * layer], inputs[layer], 0)
+            delta = torch.ops.aten.threshold_backward(_linear(delta, weights[2 * layer].T), inputs[layer], 0)
     return log_p.mul_(y).sum() / -len(x)
+
+
+def _linear(x: Tensor, matrix: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:
+    """x @ matrixᵀ + bias. torch leaves float32 to MKL, which on AMD processors has half the speed of oneDNN."""
+    if x.dtype == torch.float32 and _ONEDNN_PAYS:
+        product = torch.ops.mkldnn._linear_pointwise(x, matrix, bias, "none", [], "")
+        return product if out is None else out.copy_(product)
+    return torch.mm(x, matrix.T, out=out) if bias is None else torch.addmm(bias, x, matrix.T)
 
 
 def _flat_array(tensor: Tensor) -> np.ndarray:
