@@ -1,0 +1,1 @@
+"""Studies, benchmarks, and the results that the docs quote."""

@@ -1,0 +1,51 @@
+"""Ten times the rows, and ten times the tasks. Each job gets a fresh process, whose peak memory is then its own."""
+
+import resource
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import torch
+
+from art_cl.certificates import FilteredLinearModel, Region, certify
+from art_cl.data.loading import from_arrays
+from art_cl.runs.attack import run_attack
+from art_cl.runs.attack_spec import AttackSpec
+from experiments.benchmarks.timing import Comparison, random_rows, seconds_of
+
+
+def attack_run(rows: int, tasks: int) -> None:
+    """`tasks` are poisoned, after one that is not."""
+    data = from_arrays([(*random_rows(rows, task), *random_rows(200)) for task in range(tasks + 1)])
+    run_attack(AttackSpec(learner="ewc", width=256, epochs=2, batch_size=128, steps=10, device="cpu"), data=data)
+
+
+def certificate(rows: int) -> None:
+    y = np.arange(rows + 500) % 2
+    x = np.random.default_rng(0).normal(size=(len(y), 200)) + 0.5 * y[:, None]
+    model = FilteredLinearModel.fit(x[:rows], y[:rows], Region.fit(x[:rows], y[:rows]), 0.5, 0.01)
+    certify(model, x[rows:], y[rows:])
+
+
+JOBS = {
+    "attack, 50,000 rows a task": ("5,000", partial(attack_run, 50_000, 2), partial(attack_run, 5_000, 2)),
+    "attack, 20 poisoned tasks": ("2", partial(attack_run, 5_000, 20), partial(attack_run, 5_000, 2)),
+    "certificate, 50,000 clean rows": ("5,000", partial(certificate, 50_000), partial(certificate, 5_000)),
+}
+
+
+def measure(job: Callable[[], None], threads: int) -> tuple[float, float]:
+    """Seconds, and megabytes of peak memory above those of the warmed-up process."""
+    torch.set_num_threads(threads)
+    attack_run(200, 1)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds_of(job), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
+def run() -> Iterator[Comparison]:
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for work, (peer, *jobs) in JOBS.items():
+            large, small = (fresh.submit(measure, job, torch.get_num_threads()).result() for job in jobs)
+            yield Comparison(work, large[0], peer, small[0], f"{large[1]:,.0f} MB against {small[1]:,.0f} MB")

@@ -1,0 +1,44 @@
+"""What the benchmarks share: the Fellowship model, rows for it, and a fair clock."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from art.estimators.classification import PyTorchClassifier
+
+from art_cl.runs.models import mlp
+
+SHAPE, CLASSES, WIDTH = (1, 28, 28), 10, 1000
+
+
+class Comparison(NamedTuple):
+    work: str
+    seconds: float
+    peer: str
+    peer_seconds: float
+    note: str = ""
+
+
+def fellowship_classifier(kind: type = PyTorchClassifier, **options: Any) -> Any:
+    torch.manual_seed(0)
+    model = mlp(SHAPE, CLASSES, WIDTH)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
+    return kind(model, torch.nn.CrossEntropyLoss(), SHAPE, CLASSES, optimizer, clip_values=(0, 1), **options)
+
+
+def random_rows(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(seed)
+    return rng.random((count, *SHAPE), dtype=np.float32), rng.integers(CLASSES, size=count)
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = perf_counter()
+    work()
+    return perf_counter() - started
+
+
+def side_by_side(*works: Callable[[], object], rounds: int = 5) -> list[float]:
+    """The median time of each, taken in turns so that the machine's moods hit all alike, after one warm-up."""
+    return np.median([list(map(seconds_of, works)) for _ in range(rounds + 1)][1:], axis=0).tolist()

@@ -1,0 +1,53 @@
+"""One training step at batch 128 in float32, and the Fisher diagonal."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+
+from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.learners import EWC, SI, Learner, Network
+from art_cl.learners.ewc import fisher_diagonal
+from experiments.benchmarks.timing import CLASSES, Comparison, fellowship_classifier, random_rows, side_by_side
+
+BATCH, STEPS, FISHER_ROWS = 128, 60, 600
+
+
+def epoch_after(tasks: int, learner: Learner, fused: bool = True) -> Callable[[], None]:
+    classifier = fellowship_classifier(ContinualPyTorchClassifier, learner=learner, device="cpu")
+    if not fused:  # any hook sends a model down the path that every nn.Module can take
+        classifier.model.register_forward_pre_hook(lambda *_: None)
+    for task in range(tasks):
+        classifier.fit_task(*random_rows(2 * BATCH, task + 1), nb_epochs=1)
+    return partial(classifier.fit, *random_rows(STEPS * BATCH), BATCH, 1)
+
+
+def run() -> Iterator[Comparison]:
+    ours = {
+        "SI step after 1 task": epoch_after(1, SI(5)),
+        "SI step after 10 tasks": epoch_after(10, SI(5)),
+        "EWC step after 1 task": epoch_after(1, EWC(5000)),
+        "EWC step after 10 tasks": epoch_after(10, EWC(5000)),
+        "SI step, general path": epoch_after(1, SI(5), fused=False),
+        "EWC step, general path": epoch_after(1, EWC(5000), fused=False),
+    }
+    plain = fellowship_classifier(device_type="cpu")
+    arts, *times = side_by_side(partial(plain.fit, *random_rows(STEPS * BATCH), BATCH, 1), *ours.values(), rounds=3)
+    for work, seconds in zip(ours, times, strict=True):
+        yield Comparison(work, seconds / STEPS, "ART's fit, with no penalty", arts / STEPS)
+
+    network, x = Network(plain.model, plain.loss, CLASSES), torch.tensor(random_rows(FISHER_ROWS)[0])
+
+    def loop(in_place: bool) -> None:
+        weights = list(network.weights.values())
+        totals = list(map(torch.zeros_like, weights))
+        for row in x:
+            gradients = torch.autograd.grad(network(row[None]).log_softmax(1).max(), weights)
+            for total, gradient in zip(totals, gradients, strict=True):
+                total.addcmul_(gradient, gradient) if in_place else total.add_(gradient**2 / len(x))
+
+    fast, *slow = side_by_side(
+        partial(fisher_diagonal, network, x), partial(loop, False), partial(loop, True), rounds=3
+    )
+    for peer, seconds in zip(("a per-sample loop", "the same with no temporaries"), slow, strict=True):
+        yield Comparison("Fisher of 600 rows", fast, peer, seconds)
