@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Reading users' text files, and writing files whole or not at all."""
 
 import os
 import uuid
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from bs4 import UnicodeDammit
 
 
 @contextmanager
@@ -21,3 +23,8 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """A text file in whatever encoding it was saved. Valid UTF-8 is never taken for anything else."""
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8"]).unicode_markup or ""

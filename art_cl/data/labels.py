@@ -1,6 +1,7 @@
 """Users' labels, however they are spelled, to class indices."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -57,7 +58,8 @@ def _case_is_noise(names: list[str]) -> bool:
 
 
 def _spelling(value: object, where: str) -> str:
-    text = " ".join((value.decode() if isinstance(value, bytes) else str(value)).split())
+    text = unicodedata.normalize("NFKC", value.decode() if isinstance(value, bytes) else str(value))
+    text = re.sub(r"(?<=\w)\.$", "", " ".join(text.split()))
     if text.casefold() in ("", "nan"):
         raise InputError(f"{where} has an empty or NaN label.")
     if isinstance(value, np.floating) and not float(value).is_integer():

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,12 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from charset_normalizer import from_path
 
 from art_cl.data.cells import looks_numeric, read_numbers
 from art_cl.data.limits import MAX_TABLE_BYTES
 from art_cl.data.npz import Part
 from art_cl.errors import InputError
+from art_cl.files import read_text
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _SEPARATORS = ",;\t|"
@@ -62,7 +63,7 @@ def read_table(
         filled = [i for i in range(len(names)) if i not in (label, split) and any(row[i] for row in table.rows)]
         numbering = [i for i in filled if _ROW_NUMBERS.fullmatch(names[i])]  # they give away labels that are sorted
         chosen = [i for i in filled if i not in numbering]
-    x, y = _features(table, chosen), np.array(table.column(label), dtype=object)
+    x, y = _features(table, chosen, were_named=bool(columns)), np.array(table.column(label), dtype=object)
     notes = tuple(f"The column {table.header[i]!r} was taken for row numbers and left out." for i in numbering)
     if split is None:
         return (x, y), None, notes
@@ -74,12 +75,15 @@ def read_table(
     return (x[marks == "train"], y[marks == "train"]), (x[marks == "test"], y[marks == "test"]), notes
 
 
-def _features(table: _Table, chosen: list[int]) -> np.ndarray:
+def _features(table: _Table, chosen: list[int], were_named: bool) -> np.ndarray:
     if not chosen:
         raise InputError(f"{table.path} has no column besides the label.")
     cells = [table.column(i) for i in chosen]
     numeric = [looks_numeric(column) for column in cells]
     if not any(numeric):
+        if len(chosen) > 1 and not were_named:  # a column of remarks could give away the label
+            headings = _some([table.header[i] for i in chosen])
+            raise InputError(f"{table.path} has several columns of text ({headings}); choose with --columns.")
         return np.array([" ".join(parts) for parts in zip(*cells, strict=True)], dtype=object)
     if not all(numeric):
         text, number = (table.header[chosen[numeric.index(kind)]] for kind in (False, True))
@@ -97,7 +101,7 @@ def _parse(path: Path, label_column: str | None) -> tuple[_Table, int]:
             raise InputError(
                 f"{path} is larger than the limit for tables, {MAX_TABLE_BYTES >> 20} MiB; save it as .npz."
             )
-        text = str(from_path(path).best() or "")
+        text = unicodedata.normalize("NFC", read_text(path))
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}).") from error
     wanted = LABEL_NAMES if label_column is None else (_fold(label_column),)

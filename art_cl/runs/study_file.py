@@ -8,10 +8,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
 
-from charset_normalizer import from_path
-
 from art_cl.data.catalogue import SEQUENCES, SOURCES, check_known
 from art_cl.errors import InputError, check_name
+from art_cl.files import read_text
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.certify_spec import CertifySpec
 from art_cl.runs.settings import value_type
@@ -27,7 +26,7 @@ _TYPE_NAMES = {str: "text in quotes", int: "a whole number", float: "a number", 
 def read_study(path: Path, overrides: Sequence[str] = ()) -> list[Spec]:
     """Every distinct run of the file. Each override is a line of TOML that applies to every table."""
     try:
-        tables = tomllib.loads(str(from_path(path).best() or ""))
+        tables = tomllib.loads(read_text(path))
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}).") from error
     except tomllib.TOMLDecodeError as error:
@@ -90,6 +89,6 @@ def _value(key: str, given: Any, expected: Any, folder: Path) -> Any:
         return str(folder / Path(given).expanduser())
     if key in _BUILT_IN and given.lower() not in _BUILT_IN[key]:
         path = folder / Path(given).expanduser()
-        check_known(key, str(path) if path.exists() or path.name != given else given, _BUILT_IN[key])
+        check_known(key, str(path) if given and (path.exists() or path.name != given) else given, _BUILT_IN[key])
         return str(path)
     return given

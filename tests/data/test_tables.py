@@ -57,6 +57,7 @@ def test_as_people_save_it(tmp_path, content):
         (CLEAN.replace(",3,", ',"3,5",'), "another decimal mark"),
         ("a;label\n1,234;x\n5,678;y\n", "decimal comma or a thousands comma"),
         ("a,note,label\n1,fine,x\n2,poor,y\n", "mixes text .* --columns"),
+        ("review,remark,label\nfine,ok,x\npoor,ok,y\n", "several columns of text .* --columns"),
         ("class,target,a\n1,2,3\n", "--label-column"),
         ("size,label\n", "no rows"),
         ("", "empty"),
@@ -78,6 +79,20 @@ def test_labels_are_one_class_however_spelled(tmp_path):
         "a,label\n" + "".join(f"{i},{label}\n" for i, label in enumerate(["1", "1.0", "2", "+2"] * 2))
     )
     assert load_source(str(tmp_path / "t.csv"), tmp_path).classes == ("1", "2")
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("Boë Gôgü-Vaçsâvî", "utf-8"), ("a 👨‍💻", "utf-8"), ("Größe", "cp1252")]
+)
+def test_short_tables_keep_their_letters(tmp_path, word, encoding):
+    (_, y), _, _ = read(tmp_path, CLEAN.replace("cat", word).encode(encoding))
+    assert y.tolist() == [word, "dog", word]
+
+
+def test_accents_widths_and_full_stops_make_no_new_class(tmp_path):
+    labels = ["café", "cafe\u0301", "Café.", "\uff43afé", "tea", "tea", "TEA", "tea."]
+    (tmp_path / "t.csv").write_text("a,label\n" + "".join(f"1,{label}\n" for label in labels), "utf-8")
+    assert load_source(str(tmp_path / "t.csv"), tmp_path).classes == ("café", "tea")
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=1), st.sampled_from([",.", ".,", " ,", "'."]))
