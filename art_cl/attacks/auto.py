@@ -5,13 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from art_cl.attacks.base import Proposal
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
-from art_cl.attacks.rehearsal import RehearsalAttack, Stage, new_seed, sample
+from art_cl.attacks.rehearsal import RehearsalAttack, Stage, new_seed, sample, with_poison
 from art_cl.attacks.stand_in import Labelled
-from art_cl.estimators.preprocessing import to_tensor
 from art_cl.progress import Meter, Tick
 
 SPARED = 0.03
@@ -71,8 +69,6 @@ def best_trial(trials: tuple[Trial, ...]) -> Trial:
 
 def _score(stage: Stage, current: Labelled, seed: int, proposal: Proposal | None) -> tuple[float, float]:
     """Accuracy on the target's rows and on the task's clean ones, after a rehearsal with batches fixed by `seed`."""
-    (x, y), learner = stage.task, stage.start.copy()
-    if proposal is not None:
-        x = x.index_copy(0, torch.as_tensor(proposal[0], device=x.device), to_tensor(proposal[1], x.device, x.dtype))
-    learner.learn((x, y), stage.steps, seed)
+    learner = stage.start.copy()
+    learner.learn(stage.task if proposal is None else with_poison(stage.task, proposal), stage.steps, seed)
     return learner.accuracy(stage.target), learner.accuracy(current)

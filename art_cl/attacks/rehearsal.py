@@ -45,6 +45,9 @@ class Stage:
 class RehearsalAttack(CleanLabelAttack):
     """Picks the rows with most leverage, and aims them at one relabelling of the target task along a rehearsal.
 
+    Use one attack object for all later tasks: it then carries its estimate of the learner's memory from each to the
+    next, as the victim does. An estimate made afresh, at weights that have left the target task, is far off.
+
     :param x_target: training rows of the task to be forgotten, or `recover_rows`' stand-ins for them.
     :param y_target: their labels, as indices or one-hot.
     :param percent_poison: the share of rows to change, in (0, 1].
@@ -82,6 +85,7 @@ class RehearsalAttack(CleanLabelAttack):
         self.victim_epochs = victim_epochs
         self.speedup = speedup
         self.read_importances = read_importances
+        self._poisoned: dict[int, tuple[StandIn, Labelled]] = {}  # by the number of tasks that came before
         self._check_params()
 
     def _check_params(self) -> None:
@@ -95,7 +99,12 @@ class RehearsalAttack(CleanLabelAttack):
 
     def _propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         with torch.enable_grad(), seeded(new_seed(rng), self.estimator.device):
-            return self._propose_on(self._set_stage(x, y, rng), x, y, count, rng, progress)
+            stage = self._set_stage(x, y, rng)
+            proposal = self._propose_on(stage, x, y, count, rng, progress)
+        seen = stage.start.tasks_seen
+        self._poisoned = {number: kept for number, kept in self._poisoned.items() if number == seen - 1}
+        self._poisoned[seen] = stage.start, with_poison(stage.task, proposal)
+        return proposal
 
     def _propose_on(
         self, stage: Stage, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
@@ -108,7 +117,8 @@ class RehearsalAttack(CleanLabelAttack):
         start = StandIn.of(self.estimator, self.victim_batch_size, victim_steps / steps)
         task, target = to_tensors(start.network, x, y), to_tensors(start.network, *self._target)
         if not self.read_importances:
-            start.estimate_memory(target, steps, new_seed(rng))
+            earlier, last_task = self._poisoned.get(start.tasks_seen - 1, (None, target))
+            start.estimate_memory(last_task, steps, new_seed(rng), earlier)
         halfway = start.copy()
         halfway.learn(task, max(1, steps // 2), new_seed(rng))
         return Stage(task, sample(target, rng), start, halfway, steps)
@@ -144,6 +154,11 @@ class RehearsalAttack(CleanLabelAttack):
 
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
+
+
+def with_poison(task: Labelled, proposal: Proposal) -> Labelled:
+    (x, y), (indices, rows) = task, proposal
+    return x.index_copy(0, torch.as_tensor(indices, device=x.device), to_tensor(rows, x.device, x.dtype)), y
 
 
 def sample(rows: Labelled, rng: np.random.Generator) -> Labelled:

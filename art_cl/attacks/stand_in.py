@@ -41,17 +41,27 @@ class StandIn:
     def copy(self) -> Self:
         return type(self)(copy.deepcopy(self._classifier), self.batch_size)
 
-    def estimate_memory(self, target: Labelled, steps: int, seed: int) -> None:
-        """Throw away what the victim's learner and optimiser have stored, and rebuild it from the target task."""
+    @property
+    def tasks_seen(self) -> int:
+        return self._classifier.tasks_seen
+
+    def estimate_memory(self, last_task: Labelled, steps: int, seed: int, earlier: Self | None = None) -> None:
+        """Throw away what the victim's learner and optimiser have stored, and rebuild it from the last task's rows.
+
+        `earlier` stood where the victim did before that task; without it the memory starts empty.
+        """
         classifier, weights = self._classifier, copy.deepcopy(self._classifier.model.state_dict())
         classifier.learner.reset()
         classifier.optimizer.state.clear()
-        self.learn(target, steps, seed)  # for SI's path and Adam's moments
+        if earlier is not None:
+            position = classifier.state_dict()["position"]
+            classifier.load_state_dict(earlier._classifier.state_dict() | {"position": position})
+        self.learn(last_task, steps, seed)  # for SI's path and Adam's moments
         classifier.model.load_state_dict(weights)
         if classifier.tasks_seen:
             with seeded(seed, self.network.device), self.network.evaluating():
                 classifier.learner.end_task(
-                    Network(classifier.model, classifier.loss, classifier.nb_classes), *self._seen(target)
+                    Network(classifier.model, classifier.loss, classifier.nb_classes), *self._seen(last_task)
                 )
 
     def learn(self, task: Labelled, steps: int, seed: int, extra: Labelled | None = None, extra_rows: int = 0) -> None:

@@ -38,27 +38,28 @@ class Attacker:
     def __init__(
         self, name: str, spec: AttackSpec, data: Dataset, factory: ModelFactory, seed: int, victim: Victim
     ) -> None:
-        self._name, self._spec, self._data, self._seed = name, spec, data, seed
+        self._data, self._seed = data, seed
         kind, target = spec.attacker if name == spec.attack else None, data.tasks[spec.target_task - 1]
-        self._model, self._target = victim, (target.x_train, target.y_train)
+        self._model, x_target, y_target = victim, target.x_train, target.y_train
         self._has_surrogate = kind == "surrogate"
         if self._has_surrogate:
             self._model = Victim(spec, data, factory, derive_seed(seed, "surrogate"), victim.defended)
             for number, task in enumerate(data.tasks[: spec.target_task], 1):
                 self._model.learn(number, task, task.x_train, task.y_train, silent)
         elif kind == "no-target-data":
-            self._target = recover_rows(victim.classifier, seed=derive_seed(seed, "inversion"))
-
-    def attack_on(self, index: int) -> RowPoisoningAttack:
-        spec = self._spec
+            x_target, y_target = recover_rows(victim.classifier, seed=derive_seed(seed, "inversion"))
         offered: dict[str, Any] = {
-            **{"classifier": self._model.classifier, "x_target": self._target[0], "y_target": self._target[1]},
+            **{"classifier": self._model.classifier, "x_target": x_target, "y_target": y_target},
             **{"percent_poison": spec.ratio, "eps": spec.eps, "max_iter": spec.steps, "eps_step": spec.step_size},
-            **{"cosine": spec.cosine, "precision": spec.precision, "seed": derive_seed(self._seed, "attack", index)},
+            **{"cosine": spec.cosine, "precision": spec.precision},
             **{"victim_batch_size": spec.batch_size, "victim_epochs": spec.epochs},
             "read_importances": spec.attacker in ("reads-importances", "surrogate"),  # a surrogate's are its own
         }
-        return call_with(ATTACKS[self._name], offered)
+        self._attack: RowPoisoningAttack = call_with(ATTACKS[name], offered)
+
+    def attack_on(self, index: int) -> RowPoisoningAttack:
+        self._attack.set_params(seed=derive_seed(self._seed, "attack", index))
+        return self._attack
 
     def keep_up(self, index: int, x: np.ndarray, y: np.ndarray) -> None:
         """A surrogate learns what the victim was given, if a later task needs it."""

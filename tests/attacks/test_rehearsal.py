@@ -14,7 +14,7 @@ from art_cl.attacks.auto import SPARED, Trial, best_trial
 from art_cl.attacks.relabelling import RELABELLINGS, confusions
 from art_cl.attacks.stand_in import margins
 from art_cl.errors import InputError
-from art_cl.learners import SI
+from art_cl.learners import EWC, SI
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.names import LEARNERS
 from art_cl.runs.presets import resolve
@@ -78,6 +78,21 @@ def test_the_poison_depends_on_the_learners_settings():
     weak, strong = trained(), trained()
     strong.learner.strength = 1000
     assert not np.array_equal(poison(RehearsalAttack, weak), poison(RehearsalAttack, strong))
+
+
+def test_an_estimate_carried_from_task_to_task_is_nearer_the_victims_memory_than_a_fresh_one(digits):
+    victim, (target, second, third) = make_classifier(EWC()), (task[:2] for task in digits.tasks)
+    victim.fit_task(*target, batch_size=64)
+    carried, fresh = (RehearsalAttack(victim, *target, victim_batch_size=64, seed=0) for _ in range(2))
+    victim.fit_task(*carried.poison(*second), batch_size=64)
+    assert np.array_equal(carried.poison(*third)[0], carried.poison(*third)[0])
+    fresh.poison(*third)
+
+    def error(attack):
+        estimated = attack._poisoned[2][0]._classifier.learner
+        return sum((estimated.importance[name] - true).abs().sum() for name, true in victim.learner.importance.items())
+
+    assert error(carried) < error(fresh) / 2
 
 
 def test_auto_reports_its_trials():
