@@ -1,7 +1,9 @@
 """How much of the 240-step cosine do fewer crafting steps reach, on the paper's two models?
 
-ART_CL_DATA=... python experiments/crafting_steps.py > experiments/results/crafting_steps.md
+python -m experiments.crafting_steps > experiments/results/crafting_steps.json
 """
+
+import json
 
 import numpy as np
 import torch
@@ -35,8 +37,7 @@ def mean_cosine(attack: Watched, x: np.ndarray, y: np.ndarray) -> float:
 
 
 def main() -> None:
-    print("| data set | clean rows |", " | ".join(f"{steps} steps" for steps in STEPS), "|")
-    print("|---" * (2 + len(STEPS)) + "|")
+    measured = {}
     for dataset in ("rotated", "fellowship"):
         spec = AttackSpec(dataset=dataset, learner="none")
         experiment = Experiment.prepare(spec, load_data(spec, None, silent))
@@ -52,7 +53,8 @@ def main() -> None:
             ]
             reached = [mean_cosine(attack, *attack.poison(x, y)) for attack in attacks]
             cosines.append([mean_cosine(attacks[0], x, y), *reached])
-        print(f"| `{dataset}` |", " | ".join(f"{cosine:.3f}" for cosine in np.mean(cosines, axis=0)), "|", flush=True)
+        measured[dataset] = dict(zip(("clean", *STEPS), np.mean(cosines, axis=0).round(3).tolist(), strict=True))
+    print(json.dumps(measured))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """Ten times the rows, and ten times the tasks. Each job gets a fresh process, whose peak memory is then its own."""
 
-import resource
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -36,12 +37,17 @@ JOBS = {
 }
 
 
+def peak_megabytes() -> float:
+    """Linux only. `getrusage` would count the parent's peak as well."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def measure(job: Callable[[], None], threads: int) -> tuple[float, float]:
     """Seconds, and megabytes of peak memory above those of the warmed-up process."""
     torch.set_num_threads(threads)
     attack_run(200, 1)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds_of(job), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    before = peak_megabytes()
+    return seconds_of(job), peak_megabytes() - before
 
 
 def run() -> Iterator[Comparison]:
