@@ -1,0 +1,71 @@
+"""The tables of docs/attacks.md."""
+
+import numpy as np
+
+from art_cl.reports.attack import auc
+from art_cl.reports.tables import points
+from art_cl.runs.results import Result
+from art_cl.runs.summary import estimate
+from experiments.tables.stored import final, finals, loss, markdown, one_run, read, runs
+
+PENALTIES = ("si", "ewc", "online-ewc")
+_FIGURES = ["clean", "noise", "poisoned", "lost", "against noise", "lost on later tasks", "AUC"]
+
+
+def _figures(run: Result) -> list[str]:
+    clean, poisoned = (finals(run, arm).mean(0) for arm in ("clean", "poisoned"))
+    return [
+        *(final(run, arm).split()[0] for arm in ("clean", "noise", "poisoned")),
+        *(points(loss(run)), points(loss(run, "against_noise"))),
+        ", ".join(points({"mean": lost, "ci95": None}) for lost in (clean - poisoned)[1:]),
+        auc(run["summary"]["arms"]["poisoned"]),
+    ]
+
+
+def _lost(dataset: str, attack: str) -> np.ndarray:
+    """For each seed, the target task's loss averaged over the penalties that were run."""
+    chosen = runs("auto", dataset=dataset, attack=attack, attacker="white-box")
+    lost = [finals(run, "clean") - finals(run, "poisoned") for run in chosen if run["spec"]["learner"] in PENALTIES]
+    return np.mean(lost, axis=0)[:, 0]
+
+
+def overview() -> str:
+    rows = []
+    for dataset in ("digits", "rotated", "fellowship"):
+        published, auto = (_lost(dataset, attack) for attack in ("gradient-matching", "auto"))
+        costs = [
+            row["seconds"] / row["peer_seconds"]
+            for row in read("benchmarks/auto")["rows"]
+            if row["work"].startswith(dataset)
+        ]
+        figures = [points(estimate(lost)) for lost in (published, auto)]
+        rows.append([dataset, str(len(auto)), *figures, f"{auto.mean() / published.mean():.1f}", f"{max(costs):.1f}"])
+    return markdown(["data set", "seeds", "gradient-matching", "auto", "ratio", "auto's cost"], rows)
+
+
+def cells() -> str:
+    chosen = [run for run in runs("auto", attacker="white-box") if run["spec"]["learner"] in PENALTIES]
+    rows = ([*(run["spec"][key] for key in ("dataset", "learner", "attack")), *_figures(run)] for run in chosen)
+    return markdown(["data set", "learner", "attack", *_FIGURES], rows, labels=3)
+
+
+def attackers() -> str:
+    rows = (
+        [
+            learner,
+            attacker,
+            *_figures(one_run("auto", dataset="digits", attack="auto", learner=learner, attacker=attacker)),
+        ]
+        for learner in ("si", "ewc")
+        for attacker in ("reads-importances", "surrogate", "no-target-data")
+    )
+    return markdown(["learner", "attacker", *_FIGURES], rows, labels=2)
+
+
+def replay() -> str:
+    chosen = (run for learner in ("replay", "si+replay") for run in runs("auto", learner=learner))
+    rows = ([run["spec"]["learner"], run["spec"]["attack"], *_figures(run)] for run in chosen)
+    return markdown(["learner", "attack", *_FIGURES], rows, labels=2)
+
+
+TABLES = {"auto": overview, "auto-cells": cells, "attackers": attackers, "replay": replay}

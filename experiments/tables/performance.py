@@ -1,0 +1,62 @@
+"""The tables of docs/performance.md."""
+
+from functools import partial
+
+from art_cl.reports.tables import points
+from art_cl.runs.summary import estimate
+from experiments.tables.stored import final, finals, loss, markdown, one_run, read, runs
+
+
+def _time(seconds: float) -> str:
+    if seconds < 1:
+        return f"{1000 * seconds:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 1000 else f"{seconds / 3600:.2g} h"
+
+
+def comparisons(*names: str, inverse: bool = False) -> str:
+    rows, hardware = [], dict.fromkeys(read(f"benchmarks/{name}")["hardware"] for name in names)
+    for row in (row for name in names for row in read(f"benchmarks/{name}")["rows"]):
+        ratio = (row["peer_seconds"] / row["seconds"]) ** (-1 if inverse else 1)
+        peer = row["peer"] + (f" ({row['note']})" if row["note"] else "")
+        shown = f"{ratio:.2f}" if ratio < 10 else f"{ratio:,.0f}"
+        rows.append([row["work"], peer, _time(row["seconds"]), _time(row["peer_seconds"]), shown])
+    header = ["work", "beside", "time", "its time", "times longer" if inverse else "times faster"]
+    return f"{markdown(header, rows, labels=2)}\nOn {'; '.join(hardware)}.\n"
+
+
+def steps() -> str:
+    counts = dict.fromkeys(run["spec"]["steps"] for run in runs("steps"))
+    rows = (
+        [learner, points(loss(chosen[0], "noise_alone")), *(points(loss(run)) for run in chosen)]
+        for learner in ("si", "ewc")
+        for chosen in [runs("steps", learner=learner)]
+    )
+    return markdown(["points lost on digits", "noise", *map(str, counts)], rows)
+
+
+def cosines() -> str:
+    measured = read("crafting_steps")
+    rows = ([dataset, *(f"{cosine:.3f}" for cosine in reached.values())] for dataset, reached in measured.items())
+    return markdown(["cosine reached", *measured["rotated"]], rows)
+
+
+def precision() -> str:
+    rows = []
+    for exact in runs("precision", precision="float32"):
+        spec = exact["spec"]
+        fast = one_run("precision", precision="bfloat16", learner=spec["learner"])
+        for arm in ("clean", "noise" if spec["attack"] == "noise" else "poisoned"):
+            difference = estimate(finals(fast, arm)[:, 0] - finals(exact, arm)[:, 0])
+            labels = [spec["learner"], f"{exact['data']['train_rows'][0]:,}", str(spec["seeds"]), arm]
+            rows.append([*labels, final(exact, arm), final(fast, arm), points(difference)])
+    return markdown(["learner", "rows a task", "seeds", "arm", "float32", "bfloat16", "difference"], rows, labels=4)
+
+
+TABLES = {
+    "speed": partial(comparisons, "crafting", "training", "avalanche"),
+    "certificate-speed": partial(comparisons, "certificates"),
+    "scaling": partial(comparisons, "scaling", inverse=True),
+    "steps": steps,
+    "cosines": cosines,
+    "precision": precision,
+}

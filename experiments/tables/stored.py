@@ -1,0 +1,45 @@
+"""Reading the committed results."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from art_cl.reports.tables import Table, points
+from art_cl.runs.results import Result
+
+RESULTS = Path(__file__).parents[1] / "results"
+
+
+@cache
+def read(name: str) -> Any:
+    return json.loads((RESULTS / f"{name}.json").read_bytes())
+
+
+def runs(study: str, **settings: object) -> list[Result]:
+    return [run for run in read(study)["runs"] if settings.items() <= run["spec"].items()]
+
+
+def one_run(study: str, **settings: object) -> Result:
+    (run,) = runs(study, **settings)
+    return run
+
+
+def finals(run: Result, arm: str) -> np.ndarray:
+    """Accuracy after the last task, by seed and task."""
+    return np.array(run["arms"][arm]["accuracy"])[:, -1]
+
+
+def final(run: Result, arm: str, task: int = 0) -> str:
+    return points(run["summary"]["arms"][arm]["final"][task])
+
+
+def loss(run: Result, comparison: str = "against_clean", task: str = "target") -> dict[str, Any]:
+    return run["summary"]["losses"][comparison][task]
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
+    return Table("", "", header, list(rows), labels).markdown()

@@ -1,0 +1,91 @@
+"""The docs' code runs, their links lead somewhere, and their tables are those of the committed results."""
+
+import json
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from art_cl.runs.defence_settings import spelled_out
+from art_cl.runs.names import DEFENCES
+from art_cl.runs.study_file import read_study
+from experiments.tables import filled
+from helpers import accuracy, make_classifier
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def names_after_running(page):
+    names = {}
+    for code in blocks(page, "python"):
+        exec(code, names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_tables_are_current_and_links_lead_somewhere(page):
+    text = PAGES[page].read_text("utf-8")
+    assert text == filled(text), "run python -m experiments.tables"
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (PAGES[page].parent / target).exists()
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "experiments" / "studies").glob("*.toml")), ids=lambda file: file.stem)
+def test_study_files_are_valid(file):
+    assert len(read_study(file)) > 1
+
+
+def test_the_listed_defaults_are_the_defences_own():
+    listed = re.findall(r"^\| `([a-z-]+)` \| \w+ \| `(.*)` \|$", PAGES["defences"].read_text("utf-8"), re.MULTILINE)
+    assert {spelled_out(f"{name}:{settings}") for name, settings in listed} == set(map(spelled_out, DEFENCES))
+
+
+def test_the_readmes_example():
+    names = names_after_running("README")
+    assert (names["classifier"].tasks_seen, len(names["attack"].poison_indices)) == (2, 180)
+
+
+def test_the_users_own_learner_keeps_the_first_task(digits):
+    kept = []
+    for learner in (None, names_after_running("learners")["ClassMeans"]()):
+        classifier = make_classifier(learner)
+        for task in digits.tasks:
+            classifier.fit_task(task.x_train, task.y_train, batch_size=64, nb_epochs=8)
+        kept.append(accuracy(classifier, digits.tasks[0]))
+    assert kept[1] > kept[0] + 0.1
+
+
+def test_the_other_examples():
+    assert names_after_running("defences")["classifier"].learner.parts[0].importance
+    assert names_after_running("data")["result"]["data"]["classes"] == list("0123456789")
+    assert names_after_running("certificates")["classifier"].outside_rows == 60
+
+
+def test_the_tutorial(cli):
+    for code in blocks("tutorial", "python"):
+        Path(code.split()[1]).write_text(code)
+    for line in "".join(blocks("tutorial", "sh")).splitlines():
+        program, *arguments = shlex.split(line)
+        if program == "python":
+            runpy.run_path(*arguments)
+        else:
+            assert cli(*arguments)[0] == 0
+    squeezed, replayed = (
+        json.loads(Path(name, "result.json").read_bytes())["summary"] for name in ("squeezed", "replayed")
+    )
+    damage = squeezed["losses"]["against_noise"]["target"]["mean"]
+    assert damage > 0.1
+    assert replayed["losses"]["against_noise"]["target"]["mean"] < damage / 2
+    assert Path("replayed", "report.html").exists()
