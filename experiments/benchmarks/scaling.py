@@ -34,6 +34,7 @@ JOBS = {
     "attack, 50,000 rows a task": ("5,000", partial(attack_run, 50_000, 2), partial(attack_run, 5_000, 2)),
     "attack, 20 poisoned tasks": ("2", partial(attack_run, 5_000, 20), partial(attack_run, 5_000, 2)),
     "certificate, 50,000 clean rows": ("5,000", partial(certificate, 50_000), partial(certificate, 5_000)),
+    "certificate, 200,000 clean rows": ("20,000", partial(certificate, 200_000), partial(certificate, 20_000)),
 }
 
 
