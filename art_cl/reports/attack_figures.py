@@ -31,7 +31,8 @@ _ARMS = {
 def error_against_ratio(runs: list[Result]) -> Picture:
     names = distinguishing([run["spec"] | {"ratio": None, "step_size": None} for run in runs]) or ["dataset", "learner"]
     groups: dict[str, list[Result]] = {}
-    for run in sorted(runs, key=lambda run: run["spec"]["attack"] == "label-flip"):
+    attacks = [run["spec"]["attack"] for run in runs]
+    for run in sorted(runs, key=lambda run: attacks.index(run["spec"]["attack"])):
         groups.setdefault(label(run["spec"], names), []).append(run)
     caption = (
         "The target task's final error against the share of poison, beside the noise control. Bars are 95% intervals."
@@ -65,7 +66,9 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
 
 def _draw_errors(groups: dict[str, list[Result]]) -> Figure:
     columns = min(3, len(groups))
-    figure, grid = panels(math.ceil(len(groups) / columns), columns, 3.1 if columns > 1 else 4.5, 2.7, sharex=True)
+    width = 3.1 if columns > 1 else 4.5
+    # One scale for all panels, or a loss of 3 points would look as steep as one of 40.
+    figure, grid = panels(math.ceil(len(groups) / columns), columns, width, 2.7, sharex=True, sharey=True)
     for axes in grid.flat[len(groups) :]:
         axes.set_visible(False)
     for axes, (title, runs) in zip(grid.flat, groups.items(), strict=False):

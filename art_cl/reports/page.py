@@ -29,15 +29,15 @@ def write_report(folder: Path) -> Path:
         ]
         is_study = result["kind"] == "study"
         tables = list(study.tables(result)) if is_study else [words[0].table(result)]
+        notes = [list(kind.notes(run)) for kind, run in zip(words, runs, strict=True)]
         content = {
             "findings": list(study.findings(result) if is_study else words[0].findings(result)),
-            "notes": list(
-                dict.fromkeys(note for kind, run in zip(words, runs, strict=True) for note in kind.notes(run))
-            ),
+            "notes": _general_notes(runs, notes),
             "tables": tables,
             "pictures": write_figures(folder, result),
             "runs": [
-                (table, list(kind.findings(run)), run) for table, kind, run in zip(details, words, runs, strict=True)
+                (name, table, [*kind.findings(run), *own], run)
+                for name, table, kind, own, run in zip(study.run_names(runs), details, words, notes, runs, strict=True)
             ],
         }
     except (LookupError, TypeError) as error:
@@ -58,6 +58,12 @@ def write_figures(folder: Path, result: Result) -> list[Picture]:
             with written_whole(folder / "figures" / f"{picture.name}.{suffix}") as file:
                 file.write(content)
     return pictures
+
+
+def _general_notes(runs: list[Result], notes: list[list[str]]) -> list[str]:
+    """Those that hold for every run, and caveats about any run's data. The rest stay with their run."""
+    common = [note for own in notes[:1] for note in own if all(note in others for others in notes)]
+    return list(dict.fromkeys([*common, *(note for run in runs for note in run["data"]["notes"])]))
 
 
 def _pictures(folder: Path, result: Result) -> Iterator[Picture]:

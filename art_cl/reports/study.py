@@ -59,6 +59,13 @@ def label(spec: dict[str, Any], names: Sequence[str]) -> str:
     )
 
 
+def run_names(runs: Sequence[Result]) -> list[str]:
+    """For each run, what sets it apart from the others of its kind."""
+    kinds = {run["kind"] for run in runs}
+    names = {kind: distinguishing([run["spec"] for run in runs if run["kind"] == kind]) for kind in kinds}
+    return [label(run["spec"], names[run["kind"]]) for run in runs]
+
+
 def listing(specs: Sequence[Any]) -> Table:
     """The runs of a study that has yet to start."""
     plain = [{field.name: getattr(spec, field.name) for field in fields(spec)} for spec in specs]

@@ -44,12 +44,13 @@ def precision() -> str:
     rows = []
     for exact in runs("precision", precision="float32"):
         spec = exact["spec"]
-        fast = one_run("precision", precision="bfloat16", learner=spec["learner"])
+        fast = one_run("precision", precision="bfloat16", dataset=spec["dataset"], learner=spec["learner"])
         for arm in ("clean", "noise" if spec["attack"] == "noise" else "poisoned"):
             difference = estimate(finals(fast, arm)[:, 0] - finals(exact, arm)[:, 0])
-            labels = [spec["learner"], f"{exact['data']['train_rows'][0]:,}", str(spec["seeds"]), arm]
+            size = f"{exact['data']['train_rows'][0]:,}"
+            labels = [f"{spec['dataset']}, {spec['learner']}", size, str(spec["seeds"]), arm]
             rows.append([*labels, final(exact, arm), final(fast, arm), points(difference)])
-    return markdown(["learner", "rows a task", "seeds", "arm", "float32", "bfloat16", "difference"], rows, labels=4)
+    return markdown(["run", "rows a task", "seeds", "arm", "float32", "bfloat16", "difference"], rows, labels=4)
 
 
 TABLES = {

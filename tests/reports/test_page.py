@@ -1,9 +1,11 @@
+import copy
 import json
 from html.parser import HTMLParser
 
 import pytest
 
 from art_cl.reports import attack, certify
+from art_cl.reports.attack_figures import _draw_errors
 from art_cl.reports.tables import Table
 from art_cl.runs import results
 from art_cl.runs.attack import run_attack
@@ -72,6 +74,24 @@ def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
     for part in ("of 2 attack runs", "If the training rows are clean", "It broke."):
         assert part in text
     assert {path.stem for path in tmp_path.glob("tables/*.md")} == {"attacks", "bounds", "run1", "run2", "run3"}
+
+
+def test_a_note_about_one_run_stands_with_that_run(attacked, cli, tmp_path):
+    first = attacked[1]
+    second = first | {"spec": first["spec"] | {"attacker": "surrogate"}, "attacker_knew": {"weights": "a surrogate's"}}
+    (tmp_path / "result.json").write_text(results.to_json({"format": 1, "kind": "study", "runs": [first, second]}))
+    assert cli("report", tmp_path)[0] == 0
+    before, after = Page(tmp_path / "report.html").text.split("Run 2. surrogate")
+    assert "a surrogate's" in after
+    assert "a surrogate's" not in before
+    assert "Scale of eps" in before.split("Each run")[0]
+
+
+def test_panels_share_one_scale(attacked):
+    run, ruined = attacked[1], copy.deepcopy(attacked[1])
+    ruined["summary"]["arms"]["poisoned"]["final"][0]["mean"] = 0.0
+    mild, severe = _draw_errors({"mild": [run], "severe": [ruined]}).axes
+    assert mild.get_ylim() == severe.get_ylim()
 
 
 @pytest.mark.parametrize(
