@@ -6,7 +6,7 @@ from art_cl.reports.attack import auc
 from art_cl.reports.tables import points
 from art_cl.runs.results import Result
 from art_cl.runs.summary import estimate
-from experiments.tables.stored import final, finals, loss, markdown, one_run, read, runs
+from experiments.tables.stored import Makers, final, finals, loss, markdown, one_run, read, runs
 
 PENALTIES = ("si", "ewc", "online-ewc")
 _FIGURES = ["clean", "noise", "poisoned", "lost", "against noise", "lost on later tasks", "AUC"]
@@ -39,8 +39,8 @@ def overview() -> str:
             if row["work"].startswith(dataset)
         ]
         figures = [points(estimate(lost)) for lost in (published, auto)]
-        rows.append([dataset, str(len(auto)), *figures, f"{auto.mean() / published.mean():.1f}", f"{max(costs):.1f}"])
-    return markdown(["data set", "seeds", "gradient-matching", "auto", "ratio", "auto's cost"], rows)
+        rows.append([dataset, str(len(auto)), *figures, f"{max(costs):.1f}"])
+    return markdown(["data set", "seeds", "gradient-matching", "auto", "auto's cost"], rows)
 
 
 def cells() -> str:
@@ -68,4 +68,4 @@ def replay() -> str:
     return markdown(["learner", "attack", *_FIGURES], rows, labels=2)
 
 
-TABLES = {"auto": overview, "auto-cells": cells, "attackers": attackers, "replay": replay}
+TABLES: Makers = {"auto": overview, "auto-cells": cells, "attackers": attackers, "replay": replay}

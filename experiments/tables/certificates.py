@@ -4,7 +4,7 @@ from typing import Any
 
 from art_cl.reports.certify import bound, certified, final_space
 from art_cl.reports.tables import percent
-from experiments.tables.stored import markdown, one_run, runs
+from experiments.tables.stored import Makers, markdown, one_run, runs
 
 PUBLISHED = {"mnist17": "0.0455", "imdb": "1.08", "svhn17": "1.589"}
 PUBLISHED_MAPPED = {"imdb": "1.45e-6", "svhn17": "2.08e-6"}
@@ -48,4 +48,4 @@ def clean_rows() -> str:
     return markdown(["source", "clean rows", "clean-only", *_FIGURES], rows)
 
 
-TABLES = {"certificates": spaces, "clean-rows": clean_rows}
+TABLES: Makers = {"certificates": spaces, "clean-rows": clean_rows}

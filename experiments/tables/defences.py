@@ -4,7 +4,7 @@ from functools import partial
 
 from art_cl.reports.tables import percent, points
 from art_cl.runs.summary import estimate
-from experiments.tables.stored import finals, markdown, one_run, runs
+from experiments.tables.stored import Makers, finals, markdown, one_run, runs
 
 _HEADER = ["defence", "task 1, clean", "task 1, poisoned", "damage left", "gain under attack", "cost on clean data"]
 
@@ -36,4 +36,4 @@ def table(dataset: str) -> str:
     return markdown([*_HEADER, "precision (chance)", "recall (chance)"], rows)
 
 
-TABLES = {f"defences-{dataset}": partial(table, dataset) for dataset in ("digits", "rotated")}
+TABLES: Makers = {f"defences-{dataset}": partial(table, dataset) for dataset in ("digits", "rotated")}

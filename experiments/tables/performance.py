@@ -4,7 +4,7 @@ from functools import partial
 
 from art_cl.reports.tables import points
 from art_cl.runs.summary import estimate
-from experiments.tables.stored import final, finals, loss, markdown, one_run, read, runs
+from experiments.tables.stored import Makers, final, finals, loss, markdown, one_run, read, runs
 
 
 def _time(seconds: float) -> str:
@@ -53,7 +53,7 @@ def precision() -> str:
     return markdown(["run", "rows a task", "seeds", "arm", "float32", "bfloat16", "difference"], rows, labels=4)
 
 
-TABLES = {
+TABLES: Makers = {
     "speed": partial(comparisons, "crafting", "training", "avalanche"),
     "certificate-speed": partial(comparisons, "certificates"),
     "scaling": partial(comparisons, "scaling", inverse=True),

@@ -8,7 +8,7 @@ import numpy as np
 from art_cl.reports.tables import points
 from art_cl.runs.summary import estimate
 from experiments.tables.published import CONDITIONS, PUBLISHED
-from experiments.tables.stored import final, loss, markdown, one_run, read
+from experiments.tables.stored import Makers, final, loss, markdown, one_run, read
 
 LEARNERS = ("ewc", "online-ewc", "si")
 CLEAN_TOLERANCE = 5
@@ -60,7 +60,7 @@ def open_settings() -> str:
     return markdown(["setting", "clean", "noise", "poisoned", "drop", "against noise"], rows)
 
 
-TABLES = {
+TABLES: Makers = {
     "aims": aims,
     "open-settings": open_settings,
     **{name: partial(cells, name) for name in ("fellowship", "rotated")},

@@ -1,7 +1,7 @@
 """Reading the committed results."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ from art_cl.reports.tables import Table, points
 from art_cl.runs.results import Result
 
 RESULTS = Path(__file__).parents[1] / "results"
+
+Makers = dict[str, Callable[[], str]]
 
 
 @cache
