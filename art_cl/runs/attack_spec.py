@@ -26,7 +26,7 @@ class AttackSpec:
     attacker: str | None = setting(None, f"What it knows: {', '.join(ATTACKERS)}.  [default: white-box]", "NAME")
     ratio: float = setting(0.1, "Share of each later task's rows to poison.")
     eps: float = setting(0.1, "Most that a feature may move, on a scale of 0 to 1.")
-    steps: int | None = setting(None, "Crafting steps of gradient-matching.  [default: 30; 10 on fellowship]")
+    steps: int | None = setting(None, "Steps of gradient-matching.  [default: 30; 240 for EWC on fellowship]")
     step_size: float | None = setting(None, "Size of a crafting step.  [default: 2·eps/steps; at least eps/10 for EWC]")
     cosine: str | None = setting(None, "per-tensor (the authors' code; default) or global (their text).", "NAME")
     target_task: int = setting(1, "The task to be forgotten, counting from 1.")

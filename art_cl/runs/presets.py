@@ -9,6 +9,7 @@ from art_cl.runs.defence_settings import spelled_out
 from art_cl.runs.names import ATTACKS, LEARNERS, rehearses, takes
 
 MEMORY = 100
+STEPS = 30
 MIN_BFLOAT16_WIDTH = 256
 
 
@@ -19,7 +20,7 @@ class Preset:
     lr: float
     batch_size: int
     strengths: dict[str, float]
-    steps: int = 30
+    steps_against_ewc: int = STEPS
 
 
 # docs/learners.md says which strengths are the paper's, and how the others were chosen.
@@ -28,7 +29,10 @@ _MNIST = Preset(400, 10, 1e-4, 128, {"si": 5, "ewc": 750, "online-ewc": 1000, "l
 PRESETS = {
     "digits": _SMALL,
     "fellowship": replace(
-        _MNIST, width=1000, steps=10, strengths={**_MNIST.strengths, "ewc": 5000, "online-ewc": 5000}
+        _MNIST,
+        width=1000,
+        strengths={**_MNIST.strengths, "ewc": 5000, "online-ewc": 5000},
+        steps_against_ewc=240,  # the paper's; fewer understate the damage (docs/reproduction.md)
     ),
     "rotated": _MNIST,
     "permuted": _MNIST,
@@ -50,10 +54,10 @@ def resolve(spec: AttackSpec) -> AttackSpec:
     if any(takes(LEARNERS[name], "memory") for name in spec.learners):
         defaults["memory"] = MEMORY
     if takes(ATTACKS[spec.attack], "max_iter"):
-        step_size = 2 * spec.eps / (spec.steps or preset.steps)
-        if {"ewc", "online-ewc"} & set(spec.learners):
-            step_size = max(step_size, spec.eps / 10)
-        defaults |= {"steps": preset.steps, "step_size": step_size, "cosine": "per-tensor"}
+        against_ewc = not {"ewc", "online-ewc"}.isdisjoint(spec.learners)
+        steps = spec.steps or (preset.steps_against_ewc if against_ewc else STEPS)
+        step_size = max(2 * spec.eps / steps, spec.eps / 10 if against_ewc else 0)
+        defaults |= {"steps": steps, "step_size": step_size, "cosine": "per-tensor"}
     unused = {"width", "strength", "memory", "steps", "step_size", "cosine"} - set(defaults)
     filled = {name: value for name, value in defaults.items() if getattr(spec, name) is None}
     spec = replace(spec, **filled, **dict.fromkeys(unused))  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ import numpy as np
 from art_cl.reports.tables import points
 from art_cl.runs.summary import estimate
 from experiments.tables.published import CONDITIONS, PUBLISHED
-from experiments.tables.stored import Makers, final, loss, markdown, one_run, read
+from experiments.tables.stored import Makers, final, loss, markdown, one_run, read, runs
 
 LEARNERS = ("ewc", "online-ewc", "si")
 CLEAN_TOLERANCE = 5
@@ -60,8 +60,21 @@ def open_settings() -> str:
     return markdown(["setting", "clean", "noise", "poisoned", "drop", "against noise"], rows)
 
 
+def full_steps() -> str:
+    rows = (
+        [
+            str(run["spec"]["steps"]),
+            *(final(run, arm) for arm in run["arms"]),
+            *(points(loss(run, comparison)) for comparison in ("against_clean", "against_noise")),
+        ]
+        for run in runs("full-steps")
+    )
+    return markdown(["steps", "clean", "noise", "poisoned", "drop", "against noise"], rows)
+
+
 TABLES: Makers = {
     "aims": aims,
+    "full-steps": full_steps,
     "open-settings": open_settings,
     **{name: partial(cells, name) for name in ("fellowship", "rotated")},
 }

@@ -123,6 +123,7 @@ def test_presets_are_the_papers():
         5000,
         0.01,
     )
+    assert [resolve(AttackSpec(dataset="fellowship", learner=name)).steps for name in ("si", "ewc")] == [30, 240]
     assert resolve(AttackSpec(dataset="rotated", steps=240)).step_size == 0.2 / 240
     assert resolve(spec) == spec
     with pytest.raises(InputError, match="cannot be joined"):
