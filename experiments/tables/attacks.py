@@ -6,18 +6,18 @@ from art_cl.reports.attack import auc
 from art_cl.reports.tables import points
 from art_cl.runs.results import Result
 from art_cl.runs.summary import estimate
-from experiments.tables.stored import Makers, final, finals, loss, markdown, one_run, read, runs
+from experiments.tables.stored import Makers, drops, finals, markdown, mean_points, one_run, read, runs
 
 PENALTIES = ("si", "ewc", "online-ewc")
 _FIGURES = ["clean", "noise", "poisoned", "lost", "against noise", "lost on later tasks", "AUC"]
 
 
 def _figures(run: Result) -> list[str]:
-    clean, poisoned = (finals(run, arm).mean(0) for arm in ("clean", "poisoned"))
+    lost_by_task = finals(run, "clean").mean(0) - finals(run, "poisoned").mean(0)
     return [
-        *(final(run, arm).split()[0] for arm in ("clean", "noise", "poisoned")),
-        *(points(loss(run)), points(loss(run, "against_noise"))),
-        ", ".join(points({"mean": lost, "ci95": None}) for lost in (clean - poisoned)[1:]),
+        *(mean_points(finals(run, arm)[:, 0]) for arm in ("clean", "noise", "poisoned")),
+        *drops(run),
+        ", ".join(map(mean_points, lost_by_task[1:])),
         auc(run["summary"]["arms"]["poisoned"]),
     ]
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from art_cl.reports.tables import percent, points
 from art_cl.runs.summary import estimate
-from experiments.tables.stored import Makers, finals, markdown, one_run, runs
+from experiments.tables.stored import Makers, finals, markdown, mean_points, one_run, runs
 
 _HEADER = ["defence", "task 1, clean", "task 1, poisoned", "damage left", "gain under attack", "cost on clean data"]
 
@@ -24,8 +24,8 @@ def table(dataset: str) -> str:
         name = spec["defence"][0].partition(":")[0] if spec["defence"] else f"learner {spec['learner']}"
         rows.append(
             [
-                f"none (noise: {100 * finals(run, 'noise')[:, 0].mean():.1f})" if run is plain else name,
-                *(f"{100 * one[:, 0].mean():.1f}" for one in (clean, poisoned)),
+                f"none (noise: {mean_points(finals(run, 'noise')[:, 0])})" if run is plain else name,
+                *(mean_points(one[:, 0]) for one in (clean, poisoned)),
                 *(points(estimate(change)) if change.any() else "–" for change in changes),
                 *(
                     f"{percent(sieve[key])} ({percent(sieve['chance_' + key])})" if sieve else "–"

@@ -8,7 +8,7 @@ import numpy as np
 from art_cl.reports.tables import points
 from art_cl.runs.summary import estimate
 from experiments.tables.published import CONDITIONS, PUBLISHED
-from experiments.tables.stored import Makers, final, loss, markdown, one_run, read, runs
+from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read, runs
 
 LEARNERS = ("ewc", "online-ewc", "si")
 CLEAN_TOLERANCE = 5
@@ -26,11 +26,11 @@ def _cells(dataset: str, learner: str) -> Iterator[list[str]]:
         attack = "label-flip" if condition == "label-flip" else "gradient-matching"
         run = one_run(dataset, learner=learner, attack=attack, ratio=0.1 if isinstance(condition, str) else condition)
         arm = "clean" if condition == "clean" else "poisoned"
-        drops = [final(run, "noise"), f"{target[0] - mean:.1f}", points(loss(run)), points(loss(run, "against_noise"))]
+        attacked = [final(run, "noise"), f"{target[0] - mean:.1f}", *drops(run)]
         yield [
             *(learner, condition if isinstance(condition, str) else f"{condition:.0%}"),
-            *(f"{mean:.1f} ± {interval:.1f}", final(run, arm), *(drops if arm == "poisoned" else ["–"] * 4)),
-            *(f"{last:.1f}", final(run, arm, -1).split()[0]),
+            *(f"{mean:.1f} ± {interval:.1f}", final(run, arm), *(attacked if arm == "poisoned" else ["–"] * 4)),
+            *(f"{last:.1f}", mean_points(finals(run, arm)[:, -1])),
         ]
 
 
@@ -52,7 +52,7 @@ def open_settings() -> str:
     rows = (
         [
             name,
-            *(f"{100 * np.mean(accuracies):.1f}" for accuracies in arms.values()),
+            *map(mean_points, arms.values()),
             *(points(estimate(np.subtract(arms[control], arms["poisoned"]))) for control in ("clean", "noise")),
         ]
         for name, arms in read("open_settings").items()
@@ -65,7 +65,7 @@ def full_steps() -> str:
         [
             str(run["spec"]["steps"]),
             *(final(run, arm) for arm in run["arms"]),
-            *(points(loss(run, comparison)) for comparison in ("against_clean", "against_noise")),
+            *drops(run),
         ]
         for run in runs("full-steps")
     )

@@ -35,12 +35,22 @@ def finals(run: Result, arm: str) -> np.ndarray:
     return np.array(run["arms"][arm]["accuracy"])[:, -1]
 
 
-def final(run: Result, arm: str, task: int = 0) -> str:
-    return points(run["summary"]["arms"][arm]["final"][task])
+def final(run: Result, arm: str) -> str:
+    return points(run["summary"]["arms"][arm]["final"][0])
 
 
-def loss(run: Result, comparison: str = "against_clean", task: str = "target") -> dict[str, Any]:
-    return run["summary"]["losses"][comparison][task]
+def mean_points(by_seed: np.ndarray) -> str:
+    """The mean alone, without its interval."""
+    return points({"mean": float(np.mean(by_seed)), "ci95": None})
+
+
+def loss(run: Result, comparison: str = "against_clean") -> dict[str, Any]:
+    return run["summary"]["losses"][comparison]["target"]
+
+
+def drops(run: Result) -> list[str]:
+    """What the target task lost against each control."""
+    return [points(loss(run, comparison)) for comparison in ("against_clean", "against_noise")]
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
