@@ -50,7 +50,7 @@ def test_json_and_out_hold_the_result_and_the_poisons(cli, tmp_path, digits):
         ("--learner ecw", "si, ewc, online-ewc"),
         ("--dataset mnsit", "digits, fellowship"),
         ("--dataset no/where", "does not exist"),
-        ("--attack x", "the known ones are gradient-matching"),
+        ("--attack x", "gradient-matching, rehearsal, auto, label-flip"),
         ("--ratio 0", "--ratio"),
         ("--ratio nan", "--ratio"),
         ("--ratio ten", "--ratio"),
