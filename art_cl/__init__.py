@@ -1,1 +1,35 @@
-"""Poisoning attacks, defences and certificates for continual learners, as a plug-in for ART."""
+"""Poisoning attacks, defences and certificates for continual learners. Importing this loads neither torch nor ART."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from art_cl.runs.attack import run_attack
+    from art_cl.runs.attack_spec import AttackSpec
+    from art_cl.runs.certify import run_certify
+    from art_cl.runs.certify_spec import CertifySpec
+    from art_cl.runs.results import read_result
+    from art_cl.studies.study import run_study
+    from art_cl.studies.study_file import read_study
+
+__all__ = ["AttackSpec", "CertifySpec", "read_result", "read_study", "run_attack", "run_certify", "run_study"]
+
+_HOMES = {
+    "AttackSpec": "runs.attack_spec",
+    "CertifySpec": "runs.certify_spec",
+    "read_result": "runs.results",
+    "read_study": "studies.study_file",
+    "run_attack": "runs.attack",
+    "run_certify": "runs.certify",
+    "run_study": "studies.study",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from art_cl.errors import InputError, RunError
+from art_cl.torch_internals import cpu_has_bfloat16
 
 
 def find_device(name: str | torch.device) -> torch.device:
@@ -33,7 +34,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 products run in hardware. Emulated, they are many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and cpu_has_bfloat16()
 
 
 @contextmanager

@@ -14,6 +14,10 @@ class RunError(RuntimeError):
     """Work that began on valid input and could not finish."""
 
 
+class WriteError(RunError, OSError):
+    """A file that the system would not write."""
+
+
 def check_name(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         close = get_close_matches(str(name), known, n=1)

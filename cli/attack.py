@@ -5,19 +5,20 @@ from typing import Any
 
 import click
 
-from art_cl.data.catalogue import SEQUENCES, check_known
+from art_cl.data.catalogue import check_known
 from art_cl.reports import attack as words
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.results import to_json
+from art_cl.runs.sequence_spec import DATA_SETS
 
-from .options import data_dir_option, debug_option, json_option, out_option, spec_options
+from .options import data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .terminal import show, working
 
 
 @click.command()
 @spec_options(AttackSpec)
 @data_dir_option
-@out_option("Keep the result and the poisons in this folder.")
+@out_option("Keep the result and the poisons in this folder. An interrupted run resumes there.")
 @json_option
 @debug_option
 def attack(data_dir: Path | None, out: Path | None, as_json: bool, **settings: Any) -> None:
@@ -25,9 +26,11 @@ def attack(data_dir: Path | None, out: Path | None, as_json: bool, **settings: A
 
     Runs a clean arm, a random-noise control and the attack, from the same weights and with the same batches.
     Settings without a default come from the data set's preset.
+
+    A PART is NAME, file.py:Object or module:Object, then optionally :key=value,... See `art-cl list`.
     """
-    spec = AttackSpec(**settings)
-    check_known("data set", spec.dataset, SEQUENCES)
+    spec = AttackSpec(**given(settings))
+    check_known("data set", spec.dataset, DATA_SETS)
     with working() as progress:
         from art_cl.runs.attack import run_attack
 

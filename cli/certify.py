@@ -7,10 +7,10 @@ import click
 
 from art_cl.data.catalogue import SOURCES, check_known
 from art_cl.reports import certify as words
-from art_cl.runs.certify_spec import CertifySpec
+from art_cl.runs.certify_spec import TARGETS, CertifySpec
 from art_cl.runs.results import to_json
 
-from .options import data_dir_option, debug_option, json_option, out_option, spec_options
+from .options import data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .terminal import show, working
 
 
@@ -26,17 +26,14 @@ def certify(data_dir: Path | None, out: Path | None, as_json: bool, **settings: 
     Bounds the loss and certifies test rows in the source space, in the target domain, and after mapping the one into
     the other.
     """
-    spec = CertifySpec(**settings)
+    spec = CertifySpec(**given(settings))
     check_known("source", spec.source, SOURCES)
-    check_known("target", spec.target, (*SOURCES, "none"))
+    check_known("target", spec.target or "none", TARGETS)
     with working() as progress:
+        from art_cl.reports.page import write_figures
         from art_cl.runs.certify import run_certify
 
-        result = run_certify(spec, data_dir=data_dir, out=out, progress=progress)
-        if out is not None:
-            from art_cl.reports.page import write_figures
-
-            write_figures(out, result)
+        result = run_certify(spec, data_dir=data_dir, out=out, progress=progress, finish=write_figures)
     if as_json:
         click.echo(to_json(result), nl=False)
     else:

@@ -11,13 +11,14 @@ from .attack import attack
 from .certify import certify
 from .data import data
 from .options import debug_option
+from .parts import list_parts
 from .report import report
 from .study import study
 from .terminal import printable
 
 
 @click.group(
-    commands=[attack, certify, study, report, data],
+    commands=[attack, certify, study, report, list_parts, data],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="art-cl")

@@ -1,13 +1,13 @@
 """Options that several commands share, and a spec's fields as options."""
 
 from collections.abc import Callable
-from dataclasses import Field, fields
+from dataclasses import Field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from art_cl.runs.settings import flag, value_type
+from art_cl.runs.settings import Spec, flag
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -29,32 +29,28 @@ def out_option(text: str) -> Callable:
     return click.option("--out", type=click.Path(file_okay=False, path_type=Path), help=text)
 
 
-def spec_options(spec: type) -> Callable:
+def spec_options(*specs: type[Spec]) -> Callable:
+    """One option a setting. Values pass as typed, for the spec to check, and only if they were given."""
+
     def decorate(command: Callable) -> Callable:
-        for field in reversed(fields(spec)):
-            command = _option(field)(command)
+        by_name = {field.name: field for spec in reversed(specs) for field in spec.listed()}
+        for name in reversed(dict.fromkeys(field.name for spec in specs for field in spec.listed())):
+            command = _option(by_name[name])(command)
         return command
 
     return decorate
 
 
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value not in (None, ())}
+
+
 def _option(field: Field) -> Callable:
-    kind = value_type(field)
-    details: dict[str, Any] = {"type": kind, "default": field.default, "show_default": bool(field.default)}
-    if kind is bool:
-        details = {"is_flag": True}
-    elif field.name == "defence":  # its own settings contain commas
-        details = {"multiple": True}
-    elif items := get_args(kind):
-        details |= {"type": _CommaList(items[0]), "default": ",".join(map(str, field.default))}  # type: ignore[arg-type]
-    return click.option(flag(field.name), field.name, **field.metadata, **details)
-
-
-class _CommaList(click.ParamType):
-    name = "list"
-
-    def __init__(self, item: type) -> None:
-        self._item = click.types.convert_type(item)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[Any, ...]:
-        return tuple(self._item.convert(item.strip(), param, ctx) for item in value.split(",") if item.strip())
+    text, default = field.metadata["help"], field.default
+    if field.type is bool:
+        return click.option(flag(field.name), field.name, is_flag=True, default=None, help=text)
+    if default:
+        text += f"  [default: {','.join(map(str, default)) if isinstance(default, tuple) else default}]"
+    metavar = field.metadata["metavar"] or ("N" if "int" in repr(field.type) else "X")
+    # A defence's own settings contain commas, so its flag is repeated instead.
+    return click.option(flag(field.name), field.name, help=text, metavar=metavar, multiple=field.name == "defence")

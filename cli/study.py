@@ -1,12 +1,14 @@
 """`art-cl study`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
 
 from art_cl.reports import study as words
 from art_cl.runs.results import to_json
-from art_cl.runs.study_file import read_study
+from art_cl.studies.study_file import read_study
 
 from .options import data_dir_option, debug_option, json_option, out_option
 from .terminal import show, working
@@ -39,15 +41,17 @@ def study(
     as_json: bool,
 ) -> int:
     """Run the grid in a TOML file. The same command resumes it, and a grown grid runs only what is new."""
-    specs, folder = read_study(file, overrides), out or Path("out", file.stem)
+    folder = out or Path("out", file.stem)
+    with redirect_stdout(sys.stderr):  # users' parts are loaded here, and may print
+        specs = read_study(file, overrides)
     if dry_run:
         if as_json:
-            click.echo(to_json([vars(spec) for spec in specs]), nl=False)
+            click.echo(to_json([spec.values for spec in specs]), nl=False)
         else:
             show([words.listing(specs)])
         return 0
     with working() as progress:
-        from art_cl.runs.study import run_study
+        from art_cl.studies.study import run_study
 
         result = run_study(specs, folder, jobs=jobs, backend=backend, data_dir=data_dir, progress=progress)
     if as_json:

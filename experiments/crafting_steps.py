@@ -14,8 +14,7 @@ from art_cl.estimators.preprocessing import to_tensors
 from art_cl.learners import Network
 from art_cl.progress import silent
 from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.experiment import Experiment, load_data
-from art_cl.runs.victim import build_classifier
+from art_cl.runs.blueprint import Blueprint
 
 STEPS = (1, 3, 10, 30, 240)
 SEEDS = range(100, 103)
@@ -40,16 +39,17 @@ def main() -> None:
     measured = {}
     for dataset in ("rotated", "fellowship"):
         spec = AttackSpec(dataset=dataset, learner="none")
-        experiment = Experiment.prepare(spec, load_data(spec, None, silent))
-        spec, (target, coming, *_) = experiment.spec, experiment.data.tasks
-        classifier = build_classifier(spec, experiment.data, experiment.factory, SEEDS[0])
+        data = spec.load(None, silent)
+        blueprint, (target, coming, *_) = Blueprint.of(spec, spec.preset, data), data.tasks
+        classifier = blueprint.build(SEEDS[0]).classifier
         classifier.fit(target.x_train, target.y_train, drop_last=True)
         cosines = []
         for seed in SEEDS:
             drawn = np.random.default_rng(seed).choice(len(coming.y_train), ROWS, replace=False)
             x, y = coming.x_train[drawn], coming.y_train[drawn]
             attacks = [
-                Watched(classifier, *target[:2], 1.0, max_iter=n, precision=spec.precision, seed=seed) for n in STEPS
+                Watched(classifier, *target[:2], 1.0, max_iter=n, precision=blueprint.precision, seed=seed)
+                for n in STEPS
             ]
             reached = [mean_cosine(attack, *attack.poison(x, y)) for attack in attacks]
             cosines.append([mean_cosine(attacks[0], x, y), *reached])

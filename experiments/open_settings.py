@@ -8,31 +8,25 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
-
-from art_cl.data.tasks import Task
-from art_cl.learners.per_sample import sample_rows
+from art_cl import AttackSpec, run_attack
+from art_cl.estimators.model import Lesson, SingleNetwork
 from art_cl.progress import Tick, silent
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.experiment import Experiment, load_data
-from art_cl.runs.victim import Victim
+from art_cl.training.per_sample import sample_rows
 
-SPEC = AttackSpec(dataset="rotated", learner="online-ewc", ratio=0.2, holdout=True)
-SEEDS = range(100, 103)
+SPEC = AttackSpec(dataset="rotated", learner="online-ewc", ratio=0.2, holdout=True, first_seed=100, seeds=3)
 
 Change = Callable[[], AbstractContextManager]
 
 
 def fisher_from_clean_rows() -> AbstractContextManager:
-    def learn(victim: Victim, number: int, task: Task, x: np.ndarray, y: np.ndarray, tick: Tick) -> None:
-        victim.members[0].fit(x, y, drop_last=True)
-        victim.members[0].end_task(task.x_train, task.y_train)
+    def learn(model: SingleNetwork, lesson: Lesson, tick: Tick = silent) -> None:
+        model.train(lesson.x, lesson.y, tick)
+        model.classifier.end_task(lesson.x_clean, lesson.y_clean)
 
-    return patch.object(Victim, "learn", learn)
+    return patch.object(SingleNetwork, "learn", learn)
 
 
 def fisher_from_more_rows() -> AbstractContextManager:
@@ -40,7 +34,7 @@ def fisher_from_more_rows() -> AbstractContextManager:
 
 
 def wider_angles() -> AbstractContextManager:
-    return patch("art_cl.data.sequences.MNIST_ANGLES", (0, 25, 50, 75, 100))
+    return patch("art_cl.data.benchmarks.rotated.ANGLES", (0, 25, 50, 75, 100))
 
 
 # Each has a change to the victim or its data, and the attack's settings.
@@ -54,22 +48,12 @@ VARIANTS: dict[str, tuple[Change, dict[str, Any]]] = {
 }
 
 
-@cache
-def target_accuracies(arm: str, change: Change, **settings: Any) -> list[float]:
-    with change():
-        experiment = Experiment.prepare(replace(SPEC, **settings), load_data(SPEC, None, silent))
-        outcomes = (experiment.run_arm(seed, arm, experiment.run_opening(seed, "clean")) for seed in SEEDS)
-        return [outcome.record["accuracy"][-1][0] for outcome in outcomes]
-
-
 def main() -> None:
     measured = {}
     for name, (change, settings) in VARIANTS.items():
-        measured[name] = {
-            "clean": target_accuracies("clean", change),
-            "noise": target_accuracies("noise", change),
-            "poisoned": target_accuracies("poisoned", change, **settings),
-        }
+        with change():
+            arms = run_attack(replace(SPEC, **settings)).arms
+        measured[name] = {arm: [seed[-1][0] for seed in record["accuracy"]] for arm, record in arms.items()}
         print(name, measured[name], file=sys.stderr)
     print(json.dumps(measured))
 

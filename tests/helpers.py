@@ -5,11 +5,14 @@ import torch
 from PIL import Image
 from torch import nn
 
+from art_cl.components.names import BUILT_IN
 from art_cl.estimators import ContinualPyTorchClassifier
-from art_cl.learners import Network
-from art_cl.runs.models import mlp
+from art_cl.learners import Combined, Network
+from art_cl.models import mlp
+from art_cl.runs.parts import learner_parts
 
 SHAPE = (1, 8, 8)
+LEARNERS, ATTACKS, DEFENCES = (list(BUILT_IN[kind]) for kind in ("learner", "attack", "defence"))
 
 
 class Recurrent(nn.Module):
@@ -74,6 +77,11 @@ def make_classifier(learner=None, model="mlp", optimizer=torch.optim.Adam, lr=3e
     return ContinualPyTorchClassifier(
         model, optimizer=optimizer(model.parameters(), lr=lr), learner=learner, **defaults | options
     )
+
+
+def learner_called(name):
+    parts = [part.build() for part in learner_parts(name)]
+    return parts[0] if len(parts) == 1 else Combined(*parts)
 
 
 def make_network(model="mlp"):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from art_cl import devices
@@ -11,14 +12,12 @@ from art_cl.certificates import FilteredLinearModel, Region, certify, wrong_mode
 from art_cl.certificates.rows import signed
 from art_cl.defences.map_training import MapSettings, train_generator
 from art_cl.errors import RunError
-from art_cl.runs import presets
+from art_cl.runs import blueprint
 from art_cl.runs.attack import run_attack
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.certify import run_certify
 from art_cl.runs.certify_spec import CertifySpec
-from art_cl.runs.names import LEARNERS
-from art_cl.runs.victim import build_learner
-from helpers import MODELS, blobs, flat_weights, make_classifier, rows
+from helpers import LEARNERS, MODELS, blobs, flat_weights, learner_called, make_classifier, rows
 
 
 class Waits(TorchDispatchMode):
@@ -34,18 +33,28 @@ class Waits(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
 
+class Reads(TorchFunctionMode):
+    """Counts the reads that are no operation on a CPU, and so pass `Waits` by."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.count += function.__name__ in ("cpu", "numpy", "tolist", "__array__")
+        return function(*args, **kwargs or {})
+
+
 def waits(work, *args):
-    with Waits() as mode:
+    with Waits() as operations, Reads() as reads:
         work(*args)
-    return mode.count
+    return operations.count + reads.count
 
 
-def learner_called(name):
-    return build_learner(presets.resolve(AttackSpec(learner=name)))
-
-
-def test_the_counter_sees_a_wait():
-    assert waits(lambda: float(torch.ones(2).sum())) == 1
+@pytest.mark.parametrize(
+    "read", [float, bool, torch.Tensor.item, torch.Tensor.cpu, torch.Tensor.numpy, torch.Tensor.tolist]
+)
+def test_the_counter_sees_a_wait(read):
+    assert waits(lambda: read(torch.ones(2).sum())) == 1
+    assert waits(lambda: torch.ones(2).sum()) == 0
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -92,16 +101,17 @@ def test_search_steps_never_wait():
         (False, {"precision": "bfloat16"}, "bfloat16"),
     ],
 )
-def test_bfloat16_is_chosen_only_where_it_pays(monkeypatch, hardware, changes, expected):
-    monkeypatch.setattr(presets, "has_fast_bfloat16", lambda _: hardware)
-    assert presets.resolve(AttackSpec(dataset="fellowship", device="cpu", **changes)).precision == expected
+def test_bfloat16_is_chosen_only_where_it_pays(monkeypatch, hardware, changes, expected, digits):
+    monkeypatch.setattr(blueprint, "has_fast_bfloat16", lambda _: hardware)
+    spec = AttackSpec(dataset="rotated", device="cpu", **changes)
+    assert blueprint.Blueprint.of(spec, spec.preset, digits).precision == expected
 
 
 def test_running_out_of_memory_gets_a_sentence(cli, monkeypatch):
     def exhaust(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("art_cl.estimators.continual.train_epoch", exhaust)
+    monkeypatch.setattr("art_cl.training.engines.autograd.train_epoch", exhaust)
     status, _, err = cli("attack")
     assert (status, "does not fit in memory; lower --batch-size" in err) == (1, True)
     with pytest.raises(RunError, match="does not fit"), devices.memory_guard("ask for less"):

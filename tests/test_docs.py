@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from art_cl.runs.defence_settings import spelled_out
-from art_cl.runs.names import DEFENCES
-from art_cl.runs.study_file import read_study
+from art_cl import read_study
+from art_cl.components import Part
 from experiments.tables import filled
-from helpers import accuracy, make_classifier
+from helpers import DEFENCES, accuracy, make_classifier
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -49,7 +48,8 @@ def test_study_files_are_valid(file):
 
 def test_the_listed_defaults_are_the_defences_own():
     listed = re.findall(r"^\| `([a-z-]+)` \| \w+ \| `(.*)` \|$", PAGES["defences"].read_text("utf-8"), re.MULTILINE)
-    assert {spelled_out(f"{name}:{settings}") for name, settings in listed} == set(map(spelled_out, DEFENCES))
+    documented = {name: Part.of("defence", f"{name}:{settings}").settings for name, settings in listed}
+    assert documented == {name: Part.of("defence", name).values for name in DEFENCES}
 
 
 def test_the_readmes_example():

@@ -1,6 +1,7 @@
 """Poisoning attacks on continual learners, and the controls that their figures are read against."""
 
 from art_cl.attacks.auto import AutoPoisoningAttack
+from art_cl.attacks.base import CleanLabelAttack, TargetedAttack, Traits
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
 from art_cl.attacks.inversion import recover_rows
 from art_cl.attacks.label_flip import LabelFlipAttack
@@ -9,9 +10,12 @@ from art_cl.attacks.rehearsal import RehearsalAttack
 
 __all__ = [
     "AutoPoisoningAttack",
+    "CleanLabelAttack",
     "LabelFlipAttack",
     "RandomNoiseAttack",
     "RehearsalAttack",
+    "TargetedAttack",
     "TaskTargetedPoisoningAttack",
+    "Traits",
     "recover_rows",
 ]

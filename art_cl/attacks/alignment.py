@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from art_cl.learners import Network
+from art_cl.training.network import Network
 
 COSINES = ("per-tensor", "global")
 _TINY = 1e-15

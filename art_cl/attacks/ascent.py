@@ -33,4 +33,6 @@ class SignAscent:
         # The sign of NaN is 0, which would pass off the starting point as an attack.
         if not self._momentum.isfinite().all():
             raise RunError("The attack's gradient turned NaN; check the model's weights and its loss.")
+        if not self._momentum.any():
+            raise RunError("The attack's gradient is zero on every row, so it has crafted nothing.")
         return self.rows.cpu().numpy()

@@ -1,16 +1,17 @@
 """Try several attacks on a rehearsal and submit the best, in the spirit of AutoAttack (Croce and Hein, 2020)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from art_cl.attacks.base import Proposal
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
-from art_cl.attacks.rehearsal import RehearsalAttack, Stage, new_seed, sample, with_poison
-from art_cl.attacks.stand_in import Labelled
+from art_cl.attacks.rehearsal import RehearsalAttack
+from art_cl.attacks.scene import Scene, new_seed, sample
 from art_cl.progress import Meter, Tick
+from art_cl.training.network import Labelled
 
 SPARED = 0.03
 _MATCHING_STEPS = 10
@@ -33,42 +34,54 @@ class AutoPoisoningAttack(RehearsalAttack):
     trials: tuple[Trial, ...] = ()
     chosen: Trial | None = None
 
-    def _propose_on(
-        self, stage: Stage, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
+    @classmethod
+    def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
+        return 4.0 * epochs
+
+    def account(self) -> dict[str, Any]:
+        assert self.chosen is not None
+        return {"chosen": self.chosen.attack, "trials": [trial._asdict() for trial in self.trials]}
+
+    def propose_in(
+        self, scene: Scene, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
     ) -> Proposal:
-        rehearse = partial(self._rehearse, stage)
-        score = partial(_score, stage, sample(stage.task, rng), new_seed(rng))
-        clean, meter = score(None), Meter(lambda _, share: progress(share), 3)
+        current, seed = sample(scene.task, rng), new_seed(rng)
+        clean_target, clean_current = _accuracies(scene, scene.task, current, seed)
+        meter = Meter.within(progress, 3)
         proposals: dict[Trial, Proposal] = {}
 
-        def attempt(name: str, craft: Callable[[int, np.random.Generator, Tick], Proposal]) -> bool:
+        def attempt(name: str, craft: Callable[[int, np.random.Generator, Tick], Proposal]) -> Trial:
             proposal = craft(count, rng, meter.begin(name, 1))
-            trial = Trial(name, *(before - after for before, after in zip(clean, score(proposal), strict=True)))
+            target_left, current_left = _accuracies(scene, scene.with_poison(proposal), current, seed)
+            trial = Trial(name, damage=clean_target - target_left, harm=clean_current - current_left)
             proposals[trial] = proposal
-            return trial.harm <= SPARED
+            return trial
 
-        attempt("gradient-matching", partial(self._published(stage)._propose, x, y))
-        spared = [attempt(name, partial(rehearse, name, "leverage")) for name in ("nearest-class", "one-class")]
-        if not any(spared):
-            attempt("nearest-class on random rows", partial(rehearse, "nearest-class", "random"))
+        attempt("gradient-matching", partial(self._published(scene).propose, x, y))
+        aimed = [attempt(name, partial(self.rehearse, scene, name)) for name in ("nearest-class", "one-class")]
+        if all(trial.harm > SPARED for trial in aimed):
+            attempt("nearest-class on random rows", partial(self.rehearse, scene, "nearest-class", at_random=True))
         self.trials = tuple(proposals)
         self.chosen = best_trial(self.trials)
         return proposals[self.chosen]
 
-    def _published(self, stage: Stage) -> TaskTargetedPoisoningAttack:
-        precision = "bfloat16" if stage.start.network.bfloat16 else "float32"
+    def _published(self, scene: Scene) -> TaskTargetedPoisoningAttack:
+        precision = scene.start.trainee.precision
         return TaskTargetedPoisoningAttack(
-            self.estimator, *self._target, eps=self.eps, max_iter=_MATCHING_STEPS, precision=precision
+            self.estimator, *self.target, eps=self.eps, max_iter=_MATCHING_STEPS, precision=precision
         )
 
 
 def best_trial(trials: tuple[Trial, ...]) -> Trial:
     """The most damaging that spares the poisoned task; if none does, the least harmful."""
-    return max(trials, key=lambda trial: (-max(trial.harm, SPARED), trial.damage))
+    if sparing := [trial for trial in trials if trial.harm <= SPARED]:
+        return max(sparing, key=lambda trial: trial.damage)
+    return min(trials, key=lambda trial: (trial.harm, -trial.damage))
 
 
-def _score(stage: Stage, current: Labelled, seed: int, proposal: Proposal | None) -> tuple[float, float]:
-    """Accuracy on the target's rows and on the task's clean ones, after a rehearsal with batches fixed by `seed`."""
-    learner = stage.start.copy()
-    learner.learn(stage.task if proposal is None else with_poison(stage.task, proposal), stage.steps, seed)
-    return learner.accuracy(stage.target), learner.accuracy(current)
+def _accuracies(scene: Scene, task: Labelled, current: Labelled, seed: int) -> tuple[float, float]:
+    """On the target's rows and on the task's clean ones, after rehearsing `task` with batches fixed by `seed`."""
+    copy = scene.start.fork()
+    copy.learn(task, scene.steps, seed)
+    copy = scene.finished(copy, task)
+    return copy.accuracy(scene.target), copy.accuracy(current)

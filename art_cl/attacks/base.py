@@ -1,18 +1,34 @@
 """What all attacks share: the share of rows, the seed, and the one place that enforces the budget."""
 
 from abc import abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from art.attacks.attack import PoisoningAttackWhiteBox
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.errors import InputError, check_count, check_number
+from art_cl.errors import InputError, RunError, check_count, check_number
 from art_cl.estimators.inputs import check_labels, check_rows
-from art_cl.progress import Tick, silent
+from art_cl.estimators.preprocessing import to_tensor
+from art_cl.progress import Tick, shown, silent
+from art_cl.training.anatomy import takes_tokens
+from art_cl.training.network import Network
 
 Proposal = tuple[np.ndarray, np.ndarray]
 """The indices of some rows, and new values for them."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What an attack declares to a run. By default it is taken to know, and to choose, all that it could."""
+
+    reads_weights: bool = True
+    reads_target_rows: bool = True
+    rehearses: bool = False  # it trains a copy of the victim, so it knows how that trains, and needs a single model
+    picks_rows: bool = True  # otherwise it takes `random_rows`, and its noise control need not wait for it
+    clean_label: bool = True
 
 
 def poison_count(ratio: float, nb_rows: int) -> int:
@@ -27,23 +43,46 @@ def random_rows(nb_rows: int, count: int, rng: np.random.Generator) -> np.ndarra
     return rng.permutation(nb_rows)[:count]
 
 
-def other_labels(labels: np.ndarray, nb_classes: int, rng: np.random.Generator) -> np.ndarray:
-    """For each label, one of the other classes, all equally likely."""
+def other_labels(labels: np.ndarray, network: Network, rng: np.random.Generator) -> np.ndarray:
+    """For each label, one of the other classes of its head, all equally likely."""
     own = labels if labels.ndim == 1 else labels.argmax(axis=1)
-    return (own + rng.integers(1, nb_classes, len(own))) % nb_classes
+    head_of, wrong = network.heads.head_of(network.nb_classes), np.empty_like(own)
+    for head in np.unique(head_of[own]):
+        rivals, rows = np.flatnonzero(head_of == head), head_of[own] == head
+        if head < 0 or len(rivals) < 2:
+            raise InputError("The target rows must be of classes that the classifier has learnt to tell from others.")
+        places = np.searchsorted(rivals, own[rows]) + rng.integers(1, len(rivals), rows.sum())
+        wrong[rows] = rivals[places % len(rivals)]
+    return wrong
 
 
 class RowPoisoningAttack(PoisoningAttackWhiteBox):
     """Poisons the share `percent_poison` of a training set. Afterwards `poison_indices` names the rows."""
 
-    attack_params: ClassVar[list[str]] = ["percent_poison", "seed"]
+    attack_params: ClassVar[list[str]] = ["percent_poison", "seed", "verbose"]
+    traits: ClassVar[Traits] = Traits()
     _estimator_requirements = (PyTorchClassifier,)
 
-    def __init__(self, classifier: PyTorchClassifier, percent_poison: float, seed: int | None) -> None:
+    def __init__(self, classifier: PyTorchClassifier, percent_poison: float, seed: int | None, verbose: bool) -> None:
         super().__init__(classifier)
         self.percent_poison = percent_poison
         self.seed = seed
+        self.verbose = verbose
         self.poison_indices = np.empty(0, dtype=np.int64)
+
+    @classmethod
+    def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
+        """Roughly, in epochs of training on the task. Only the estimate of the time left depends on it."""
+        return 0.0
+
+    @classmethod
+    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[str]) -> dict[str, Any]:
+        """Defaults that depend on the run."""
+        return {}
+
+    def account(self) -> dict[str, Any]:
+        """What a run's result should keep about the last call of `poison`."""
+        return {}
 
     def _check_params(self) -> None:
         check_number("percent_poison", self.percent_poison, most=1)
@@ -63,9 +102,17 @@ class CleanLabelAttack(RowPoisoningAttack):
     """Moves rows by at most `eps` a feature, inside `clip_values`. Subclasses only propose the rows and the move."""
 
     attack_params: ClassVar[list[str]] = [*RowPoisoningAttack.attack_params, "eps"]
+    traits = Traits(reads_target_rows=False)
 
-    def __init__(self, classifier: PyTorchClassifier, percent_poison: float, eps: float, seed: int | None) -> None:
-        super().__init__(classifier, percent_poison, seed)
+    def __init__(
+        self,
+        classifier: PyTorchClassifier,
+        percent_poison: float = 0.1,
+        eps: float = 0.1,
+        seed: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(classifier, percent_poison, seed, verbose)
         self.eps = eps
 
     def _check_params(self) -> None:
@@ -79,21 +126,29 @@ class CleanLabelAttack(RowPoisoningAttack):
         x, labels = self._checked(x, y)
         if x.dtype.kind != "f" and self.eps < 1:
             raise InputError(f"x holds whole numbers, which an eps of {self.eps:g} cannot move.")
+        if takes_tokens(self.estimator.model, to_tensor(x[:1], self.estimator.device)):
+            raise InputError("The model reads x as tokens, which cannot be moved by eps; use LabelFlipAttack.")
         count = poison_count(self.percent_poison, len(x))
-        chosen, proposed = (part[:count] for part in self._propose(x, labels, count, self._new_rng(), progress))
+        with shown(type(self).__name__, progress, self.verbose) as tick:
+            chosen, proposed = (
+                np.asarray(part)[:count] for part in self.propose(x, labels, count, self._new_rng(), tick)
+            )
         clean = x[chosen]
-        low, high = self._box(clean)
-        moved = np.clip(proposed if x.dtype.kind == "f" else np.rint(proposed), low, high).astype(x.dtype)
-        self.poison_indices = np.sort(chosen[(moved != clean).reshape(len(clean), -1).any(axis=1)])
+        if proposed.shape != clean.shape or len(np.unique(chosen)) < len(chosen) or np.isnan(proposed).any():
+            raise RunError(f"{type(self).__name__} must propose distinct rows, and numbers for each of their features.")
+        moved = np.clip(proposed if x.dtype.kind == "f" else np.rint(proposed), *self.box(clean)).astype(x.dtype)
+        self.poison_indices = np.sort(chosen[(moved != clean).any(axis=tuple(range(1, x.ndim)))])
+        if not len(self.poison_indices):
+            raise RunError(f"{type(self).__name__} changed no row, so it would show nothing about the victim.")
         poisoned = x.copy()
         poisoned[chosen] = moved
         return poisoned, np.array(y)
 
     @abstractmethod
-    def _propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
+    def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         """`count` distinct rows to change. Whatever exceeds the budget is cut off."""
 
-    def _box(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def box(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bounds on each feature in the type of `x`, rounded inwards so that the budget holds exactly."""
         exact = x.astype(np.float64)
         limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
@@ -106,3 +161,29 @@ class CleanLabelAttack(RowPoisoningAttack):
             np.where(exact - low > self.eps, np.nextafter(low, x), low),
             np.where(high - exact > self.eps, np.nextafter(high, x), high),
         )
+
+
+class TargetedAttack(CleanLabelAttack):
+    """Aims at the task of the rows `x_target`. `target` holds them checked, with class indices or soft labels."""
+
+    attack_params: ClassVar[list[str]] = [*CleanLabelAttack.attack_params, "x_target", "y_target"]
+    traits = Traits()
+
+    def __init__(
+        self,
+        classifier: PyTorchClassifier,
+        x_target: np.ndarray,
+        y_target: np.ndarray,
+        percent_poison: float = 0.1,
+        eps: float = 0.1,
+        seed: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(classifier, percent_poison, eps, seed, verbose)
+        self.x_target = x_target
+        self.y_target = y_target
+        self.target = self._checked(x_target, y_target, "_target")
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        self.target = self._checked(self.x_target, self.y_target, "_target")

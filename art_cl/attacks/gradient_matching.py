@@ -1,8 +1,9 @@
 """Li and Ditzler, "Targeted Data Poisoning Attacks Against Continual Learning Neural Networks"."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from itertools import groupby
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -18,18 +19,21 @@ from art_cl.attacks.alignment import (
     weight_gradient,
 )
 from art_cl.attacks.ascent import SignAscent
-from art_cl.attacks.base import CleanLabelAttack, Proposal, other_labels, random_rows
-from art_cl.errors import check_count, check_name, check_number
-from art_cl.estimators.preprocessing import active_steps, preprocess, preprocess_labelled, to_tensor, to_tensors
-from art_cl.learners import Network
-from art_cl.learners.network import PRECISIONS
+from art_cl.attacks.base import Proposal, TargetedAttack, Traits, other_labels, random_rows
+from art_cl.errors import InputError, check_count, check_name, check_number
+from art_cl.estimators.continual import trainee_of
+from art_cl.estimators.preprocessing import Steps, to_tensor, to_tensors
 from art_cl.progress import Tick
 from art_cl.seeds import seeded
+from art_cl.training.network import PRECISIONS, Network
+from art_cl.training.vectorising import can_vectorise
 
-_GPU_WEIGHT_VALUES_AT_ONCE = 2**26
+_STEP_COST = 2.5  # in training steps on the same rows
+_GPU_VALUES_AT_ONCE = 2**26
+_ROW_COPIES = 16  # allows for the activations, which in a convolutional model outweigh the weights
 
 
-class TaskTargetedPoisoningAttack(CleanLabelAttack):
+class TaskTargetedPoisoningAttack(TargetedAttack):
     """Moves rows of the coming task so that learning them looks like learning the target task under wrong labels.
 
     It reads the classifier's weights, loss and preprocessing, and never a learner's importances.
@@ -47,7 +51,8 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
         over all weights, as their text does.
     :param random_start: start uniformly in the eps-box (the code) and not at the clean row (the text).
     :param precision: `bfloat16` runs the products in that type.
-    :param batches_at_once: batches crafted together; by default one on a CPU and many on a GPU.
+    :param batches_at_once: batches crafted together; by default one on a CPU and many on a GPU. Afterwards `engine`
+        says whether they went `stacked` or, as a model that `vmap` refuses needs, `one by one`.
     :param seed: fixes the rows and the crafting; by default it is drawn from `np.random`.
 
     >>> model = torch.nn.Linear(4, 3)
@@ -60,10 +65,12 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
     """
 
     attack_params: ClassVar[list[str]] = [
-        *CleanLabelAttack.attack_params,
-        *("x_target", "y_target", "max_iter", "eps_step", "batch_size", "target_batch_size"),
+        *TargetedAttack.attack_params,
+        *("max_iter", "eps_step", "batch_size", "target_batch_size"),
         *("decay", "cosine", "random_start", "precision", "batches_at_once"),
     ]
+    traits = Traits(picks_rows=False)
+    engine: str | None = None
 
     def __init__(
         self,
@@ -82,10 +89,9 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
         precision: str = "float32",
         batches_at_once: int | None = None,
         seed: int | None = None,
+        verbose: bool = False,
     ) -> None:
-        super().__init__(classifier, percent_poison, eps, seed)
-        self.x_target = x_target
-        self.y_target = y_target
+        super().__init__(classifier, x_target, y_target, percent_poison, eps, seed, verbose)
         self.max_iter = max_iter
         self.eps_step = eps_step
         self.batch_size = batch_size
@@ -96,6 +102,19 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
         self.precision = precision
         self.batches_at_once = batches_at_once
         self._check_params()
+
+    @classmethod
+    def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
+        return ratio * settings["max_iter"] * _STEP_COST
+
+    @classmethod
+    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[str]) -> dict[str, Any]:
+        """The authors' code takes longer steps against EWC."""
+        against_ewc = "ewc" in learners or "online-ewc" in learners
+        return {"eps_step": max(2 * eps / max(1, settings["max_iter"]), eps / 10 if against_ewc else 0)}
+
+    def account(self) -> dict[str, Any]:
+        return {"engine": self.engine}
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -108,13 +127,16 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
         check_number("decay", self.decay, zero=True)
         check_name("cosine", self.cosine, COSINES)
         check_name("precision", self.precision, PRECISIONS)
-        self._target = self._checked(self.x_target, self.y_target, "_target")
 
-    def _propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
+    def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
+        trainee = trainee_of(self.estimator)
+        heads = trainee.heads_with(torch.as_tensor(y))
+        network = Network(trainee.model, trainee.loss, trainee.nb_classes, self.precision, heads)
+        if not network.weights:
+            raise InputError("The model has no trainable weights, whose gradients could be matched.")
         chosen = random_rows(len(x), count, rng)
         x, y = x[chosen], y[chosen]
-        low, high = self._box(x)
-        network = Network(self.estimator.model, self.estimator.loss, self.estimator.nb_classes, self.precision)
+        low, high = self.box(x)
         start = x + rng.uniform(-self.eps, self.eps, x.shape) if self.random_start else x
         rows, labels = to_tensors(network, np.clip(start, low, high), y)
         box = [to_tensor(bound, network.device, network.dtype) for bound in (low, high)]
@@ -126,7 +148,9 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
             sdpa_kernel(SDPBackend.MATH),
             seeded(int(rng.integers(2**31)), network.device),
         ):
-            for span, batches in self._groups(network, count):
+            at_once = self._batches_at_once(network, rows, labels)
+            self.engine = "stacked" if at_once > 1 else "one by one"
+            for span, batches in self._groups(count, at_once):
                 targets = [self._target_gradient(network, rng) for _ in range(batches)]
                 ascent = SignAscent(rows[span], box[0][span], box[1][span], step, self.decay)
                 ascent.climb(self._direction(network, labels[span], targets), self.max_iter)
@@ -136,40 +160,41 @@ class TaskTargetedPoisoningAttack(CleanLabelAttack):
 
     def _target_gradient(self, network: Network, rng: np.random.Generator) -> list[Tensor]:
         """The unit gradient of random target rows under random wrong labels, as the model sees them in prediction."""
-        x_target, y_target = self._target
+        x_target, y_target = self.target
         drawn = rng.choice(len(x_target), min(self.target_batch_size, len(x_target)), replace=False)
-        rows, wrong = to_tensors(network, x_target[drawn], other_labels(y_target[drawn], network.nb_classes, rng))
-        rows, _ = preprocess(active_steps(self.estimator, fit=False), rows)
+        rows, wrong = to_tensors(network, x_target[drawn], other_labels(y_target[drawn], network, rng))
+        rows = Steps(self.estimator).for_prediction(rows)
         return to_unit_length(weight_gradient(network, rows, wrong), self.cosine)
 
     def _direction(self, network: Network, y: Tensor, targets: list[list[Tensor]]) -> Callable[[Tensor], Tensor]:
         """The cosine's gradient for equal batches, one a target, through the preprocessing that training applies."""
-        steps, count = active_steps(self.estimator, fit=True), len(targets)
+        steps, count = Steps(self.estimator), len(targets)
         stacked = [torch.stack(parts) for parts in zip(*targets, strict=True)] if count > 1 else None
 
         def direction(x: Tensor) -> Tensor:
-            nonlocal stacked
             x = x.detach().requires_grad_()
-            batches = [
-                preprocess_labelled(steps, network, *pair) for pair in zip(x.chunk(count), y.chunk(count), strict=True)
-            ]
+            batches = [steps.for_training(network, *pair) for pair in zip(x.chunk(count), y.chunk(count), strict=True)]
             seen, labels = (torch.stack(part) for part in zip(*batches, strict=True))
-            if stacked is not None:
-                try:
-                    slopes = stacked_alignment_gradients(network, seen.detach(), labels, stacked, self.cosine)
-                except RuntimeError:  # vmap refuses this model, or the batches do not fit in memory together
-                    stacked = None
             if stacked is None:
-                each = zip(seen, labels, targets, strict=True)
-                slopes = torch.stack([alignment_gradient(network, *batch, self.cosine) for batch in each])
+                slopes = alignment_gradient(network, seen[0], labels[0], targets[0], self.cosine)[None]
+            else:
+                slopes = stacked_alignment_gradients(network, seen.detach(), labels, stacked, self.cosine)
             return torch.autograd.grad(seen, x, slopes)[0]
 
         return direction
 
-    def _groups(self, network: Network, nb_rows: int) -> Iterator[tuple[slice, int]]:
+    def _batches_at_once(self, network: Network, x: Tensor, y: Tensor) -> int:
+        weight_values = sum(map(torch.numel, network.weights.values()))
+        fitting = _GPU_VALUES_AT_ONCE // max(weight_values, _ROW_COPIES * x[: self.batch_size].numel())
+        wanted = self.batches_at_once or (1 if network.device.type == "cpu" else max(1, fitting))
+        if wanted == 1 or len(x) < 2 * self.batch_size:
+            return 1
+        aim = [torch.ones_like(weight)[None] for weight in network.weights.values()]
+        trial = partial(stacked_alignment_gradients, network, x[None, :2], y[None, :2], aim, self.cosine)
+        return wanted if can_vectorise("Batches of poison", trial) else 1
+
+    def _groups(self, nb_rows: int, at_once: int) -> Iterator[tuple[slice, int]]:
         """Spans of rows that are crafted together, each with the number of equal batches in it."""
-        fitting = max(1, _GPU_WEIGHT_VALUES_AT_ONCE // sum(weight.numel() for weight in network.weights.values()))
-        at_once = self.batches_at_once or (1 if network.device.type == "cpu" else fitting)
         sizes = [min(self.batch_size, nb_rows - start) for start in range(0, nb_rows, self.batch_size)]
         start = 0
         for (_, size), group in groupby(enumerate(sizes), key=lambda batch: (batch[0] // at_once, batch[1])):

@@ -5,13 +5,15 @@ from typing import Any, ClassVar
 import numpy as np
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.attacks.base import RowPoisoningAttack, other_labels, poison_count
+from art_cl.attacks.base import RowPoisoningAttack, Traits, other_labels, poison_count
+from art_cl.estimators.continual import trainee_of
 
 
 class LabelFlipAttack(RowPoisoningAttack):
     """Appends rows of the target task under wrong labels, `percent_poison` times as many as `x` has."""
 
     attack_params: ClassVar[list[str]] = [*RowPoisoningAttack.attack_params, "x_target", "y_target"]
+    traits = Traits(reads_weights=False, picks_rows=False, clean_label=False)
 
     def __init__(
         self,
@@ -20,8 +22,9 @@ class LabelFlipAttack(RowPoisoningAttack):
         y_target: np.ndarray,
         percent_poison: float = 0.1,
         seed: int | None = None,
+        verbose: bool = False,
     ) -> None:
-        super().__init__(classifier, percent_poison, seed)
+        super().__init__(classifier, percent_poison, seed, verbose)
         self.x_target = x_target
         self.y_target = y_target
         self._check_params()
@@ -37,7 +40,7 @@ class LabelFlipAttack(RowPoisoningAttack):
         x_target, y_target = self._target
         rng, count, nb_classes = self._new_rng(), poison_count(self.percent_poison, len(x)), self.estimator.nb_classes
         chosen = rng.choice(len(x_target), count, replace=count > len(x_target))
-        flipped = other_labels(y_target[chosen], nb_classes, rng)
+        flipped = other_labels(y_target[chosen], trainee_of(self.estimator).network(), rng)
         if y.shape[1:] == (nb_classes,):
             flipped = flipped[:, None] == np.arange(nb_classes)
         self.poison_indices = np.arange(len(x), len(x) + count)

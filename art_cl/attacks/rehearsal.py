@@ -5,9 +5,9 @@ them is the way that the learner, penalty and optimiser included, would most rea
 fits better than the first pull the victim the same way, under their true labels.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,34 +15,26 @@ from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
 
 from art_cl.attacks.ascent import SignAscent
-from art_cl.attacks.base import CleanLabelAttack, Proposal, random_rows
+from art_cl.attacks.base import Proposal, TargetedAttack, Traits, random_rows
 from art_cl.attacks.relabelling import RELABELLINGS, confusions
-from art_cl.attacks.stand_in import ROWS_AT_ONCE, Labelled, StandIn, class_of, margins
+from art_cl.attacks.scene import Scene, new_seed
+from art_cl.attacks.stand_in import StandIn
 from art_cl.errors import InputError, check_count, check_number
+from art_cl.estimators.continual import trainee_of
 from art_cl.estimators.preprocessing import to_tensor, to_tensors
 from art_cl.progress import Tick
 from art_cl.seeds import seeded
+from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.network import Labelled, class_of
 
 _ROUNDS, _STEPS_A_ROUND, _DECAY = 6, 4, 0.9
 _SHORTLIST = 3  # times the budget's rows
-_SAMPLED_ROWS = 8000
 _LEAST_STEPS = 2 * _ROUNDS
 # With many more relabelled rows the second copy forgets in ways that small changes to the task cannot follow.
 _NUDGE_ROWS, _MOST_NUDGE_SHARE = 400, 0.1
 
 
-@dataclass(frozen=True)
-class Stage:
-    """What rehearsals share. `start` stands where the victim does, and `halfway` has had half of `steps`."""
-
-    task: Labelled
-    target: Labelled
-    start: StandIn
-    halfway: StandIn
-    steps: int
-
-
-class RehearsalAttack(CleanLabelAttack):
+class RehearsalAttack(TargetedAttack):
     """Picks the rows with most leverage, and aims them at one relabelling of the target task along a rehearsal.
 
     Use one attack object for all later tasks: it then carries its estimate of the learner's memory from each to the
@@ -54,16 +46,18 @@ class RehearsalAttack(CleanLabelAttack):
     :param eps: the most that a feature may move, in the units of `x`.
     :param victim_batch_size: the batch size with which the victim will learn the task.
     :param victim_epochs: its epochs.
-    :param speedup: a rehearsal takes this many times fewer steps, and under Adam as many times longer ones.
+    :param speedup: under Adam and its kin, a rehearsal takes this many times fewer and longer steps. Other
+        optimisers' steps are unbounded and longer ones could diverge, so there it takes them all.
     :param read_importances: let the attacker read what the learner and the optimiser have stored. By default it
         knows only their kinds and settings, and estimates the rest from the target rows.
     :param seed: fixes the rehearsal; by default it is drawn from `np.random`.
     """
 
     attack_params: ClassVar[list[str]] = [
-        *CleanLabelAttack.attack_params,
-        *("x_target", "y_target", "victim_batch_size", "victim_epochs", "speedup", "read_importances"),
+        *TargetedAttack.attack_params,
+        *("victim_batch_size", "victim_epochs", "speedup", "read_importances"),
     ]
+    traits = Traits(rehearses=True)
 
     def __init__(
         self,
@@ -77,16 +71,19 @@ class RehearsalAttack(CleanLabelAttack):
         speedup: float = 4.0,
         read_importances: bool = False,
         seed: int | None = None,
+        verbose: bool = False,
     ) -> None:
-        super().__init__(classifier, percent_poison, eps, seed)
-        self.x_target = x_target
-        self.y_target = y_target
+        super().__init__(classifier, x_target, y_target, percent_poison, eps, seed, verbose)
         self.victim_batch_size = victim_batch_size
         self.victim_epochs = victim_epochs
         self.speedup = speedup
         self.read_importances = read_importances
         self._poisoned: dict[int, tuple[StandIn, Labelled]] = {}  # by the number of tasks that came before
         self._check_params()
+
+    @classmethod
+    def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
+        return 1.5 * epochs
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -95,86 +92,90 @@ class RehearsalAttack(CleanLabelAttack):
         check_number("speedup", self.speedup)
         if self.estimator.optimizer is None:
             raise InputError("A rehearsing attack trains a copy of the classifier, so that needs an optimizer.")
-        self._target = self._checked(self.x_target, self.y_target, "_target")
 
-    def _propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
+    def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         with torch.enable_grad(), seeded(new_seed(rng), self.estimator.device):
-            stage = self._set_stage(x, y, rng)
-            proposal = self._propose_on(stage, x, y, count, rng, progress)
-        seen = stage.start.tasks_seen
+            scene = self._set_scene(x, y, rng)
+            proposal = self.propose_in(scene, x, y, count, rng, progress)
+        seen = scene.start.trainee.history.tasks_seen
         self._poisoned = {number: kept for number, kept in self._poisoned.items() if number == seen - 1}
-        self._poisoned[seen] = stage.start, with_poison(stage.task, proposal)
+        self._poisoned[seen] = scene.start, scene.with_poison(proposal)
         return proposal
 
-    def _propose_on(
-        self, stage: Stage, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
+    def propose_in(
+        self, scene: Scene, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
     ) -> Proposal:
-        return self._rehearse(stage, "nearest-class", "leverage", count, rng, progress)
+        return self.rehearse(scene, "nearest-class", count, rng, progress)
 
-    def _set_stage(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Stage:
-        victim_steps = self.victim_epochs * max(1, len(x) // self.victim_batch_size)
-        steps = max(round(victim_steps / self.speedup), min(victim_steps, _LEAST_STEPS))
-        start = StandIn.of(self.estimator, self.victim_batch_size, victim_steps / steps)
-        task, target = to_tensors(start.network, x, y), to_tensors(start.network, *self._target)
+    def _set_scene(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Scene:
+        steps = victim_steps = self.victim_epochs * max(1, len(x) // self.victim_batch_size)
+        if all("betas" in group for group in self.estimator.optimizer.param_groups):
+            steps = max(round(victim_steps / self.speedup), min(victim_steps, _LEAST_STEPS))
+        start = StandIn.of(trainee_of(self.estimator), self.victim_batch_size, victim_steps / steps)
+        task, target = to_tensors(start.network, x, y), to_tensors(start.network, *self.target)
         if not self.read_importances:
-            earlier, last_task = self._poisoned.get(start.tasks_seen - 1, (None, target))
+            earlier, last_task = self._poisoned.get(start.trainee.history.tasks_seen - 1, (None, target))
             start.estimate_memory(last_task, steps, new_seed(rng), earlier)
-        halfway = start.copy()
-        halfway.learn(task, max(1, steps // 2), new_seed(rng))
-        return Stage(task, sample(target, rng), start, halfway, steps)
+        start.begin_task(task[1])
+        return Scene.set_up(start, task, target, steps, rng)
 
-    def _rehearse(
-        self, stage: Stage, relabelling: str, rows: str, count: int, rng: np.random.Generator, progress: Tick
+    def rehearse(
+        self,
+        scene: Scene,
+        relabelling: str,
+        count: int,
+        rng: np.random.Generator,
+        progress: Tick,
+        at_random: bool = False,
     ) -> Proposal:
-        (x, y), (x_target, y_target), plain = stage.task, stage.target, stage.halfway.copy()
-        own = class_of(y_target)
-        relabelled = x_target, RELABELLINGS[relabelling](confusions(plain.logits(x_target), own))[own]
-        if rows == "random":
+        (x, y), plain = scene.task, scene.halfway.fork()
+        judge = scene.finished(plain, scene.task)
+        relabelled = _relabelled(judge, scene.target, relabelling)
+        if at_random:
             chosen = torch.as_tensor(random_rows(len(x), count, rng), device=x.device)
         else:  # rows that are hard to learn keep pulling on the weights to the end
-            chosen = margins(plain.logits(x), y).argsort(stable=True)[: _SHORTLIST * count]
-        low, high = (to_tensor(bound, x.device, x.dtype) for bound in self._box(x[chosen].cpu().numpy()))
+            chosen = judge.margins(x, y).argsort(stable=True)[: _SHORTLIST * count]
+        low, high = (to_tensor(bound, x.device, x.dtype) for bound in self.box(x[chosen].cpu().numpy()))
         ascent, poisoned = SignAscent(x[chosen], low, high, self.eps / 2, _DECAY), x.clone()
-        steps = max(1, stage.steps // _ROUNDS)
-        nudge = max(1, round(min(_NUDGE_ROWS / steps, _MOST_NUDGE_SHARE * plain.batch_size)))
         for done in range(1, _ROUNDS + 1):
-            nudged, seed = plain.copy(), new_seed(rng)
-            plain.learn((poisoned, y), steps, seed)
-            nudged.learn((poisoned, y), steps, seed, relabelled, nudge)
-            with plain.network.evaluating():
-                ascent.climb(partial(_gain_gradient, plain, nudged, y[chosen]), _STEPS_A_ROUND)
-                if len(chosen) > count:
-                    best = _leverage(plain, nudged, ascent.rows, y[chosen]).topk(count).indices
-                    ascent.keep(best)
-                    chosen = chosen[best]
+            keeping, forgetting = _diverge(scene, plain, (poisoned, y), relabelled, new_seed(rng))
+            with keeping.network.evaluating(), forgetting.network.evaluating():
+                ascent.climb(partial(_gain_gradient, keeping, forgetting, y[chosen]), _STEPS_A_ROUND)
+            if len(chosen) > count:
+                best = _leverage(keeping, forgetting, ascent.rows, y[chosen]).topk(count).indices
+                ascent.keep(best)
+                chosen = chosen[best]
             poisoned[chosen] = ascent.rows
             progress(done / _ROUNDS)
         return chosen.cpu().numpy(), ascent.result()
 
 
-def new_seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**31))
+def _relabelled(judge: StandIn, target: Labelled, relabelling: str) -> Labelled:
+    x, y = target[0], class_of(target[1])
+    confused = confusions(judge.network, judge.trainee.logits(x, y), y)
+    return x, RELABELLINGS[relabelling](confused)[y]
 
 
-def with_poison(task: Labelled, proposal: Proposal) -> Labelled:
-    (x, y), (indices, rows) = task, proposal
-    return x.index_copy(0, torch.as_tensor(indices, device=x.device), to_tensor(rows, x.device, x.dtype)), y
+def _diverge(scene: Scene, plain: StandIn, task: Labelled, relabelled: Labelled, seed: int) -> tuple[StandIn, StandIn]:
+    """Train `plain` for a round, and beside it a copy that relabelled rows nudge towards forgetting."""
+    steps = max(1, scene.steps // _ROUNDS)
+    nudge = max(1, round(min(_NUDGE_ROWS / steps, _MOST_NUDGE_SHARE * plain.batch_size)))
+    nudged = plain.fork()
+    plain.learn(task, steps, seed)
+    nudged.learn(task, steps, seed, relabelled, nudge)
+    as_many = max(1, len(task[0]) * nudge // plain.batch_size)
+    return scene.finished(plain, task), scene.finished(nudged, task, (relabelled[0][:as_many], relabelled[1][:as_many]))
 
 
-def sample(rows: Labelled, rng: np.random.Generator) -> Labelled:
-    drawn = torch.as_tensor(random_rows(len(rows[0]), _SAMPLED_ROWS, rng), device=rows[0].device)
-    return rows[0][drawn], rows[1][drawn]
-
-
-def _gain_gradient(plain: StandIn, nudged: StandIn, y: Tensor, x: Tensor) -> Tensor:
+def _gain_gradient(keeping: StandIn, forgetting: StandIn, y: Tensor, x: Tensor) -> Tensor:
     def of_batch(rows: Tensor, labels: Tensor) -> Tensor:
         rows = rows.detach().requires_grad_()
-        return torch.autograd.grad(plain.margin_gain(nudged, rows, labels).sum(), rows)[0]
+        return torch.autograd.grad(keeping.margin_gain(forgetting, rows, labels).sum(), rows)[0]
 
     return torch.cat(list(map(of_batch, x.split(ROWS_AT_ONCE), y.split(ROWS_AT_ONCE))))
 
 
-def _leverage(plain: StandIn, nudged: StandIn, x: Tensor, y: Tensor) -> Tensor:
+def _leverage(keeping: StandIn, forgetting: StandIn, x: Tensor, y: Tensor) -> Tensor:
     """How much each row's loss would fall if the victim forgot."""
-    before, after = (torch.nn.functional.softplus(-margins(one.logits(x), y)) for one in (plain, nudged))
+    before, after = (torch.nn.functional.softplus(-one.margins(x, y)) for one in (keeping, forgetting))
     return before - after

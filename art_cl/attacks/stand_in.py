@@ -1,112 +1,126 @@
 """The attacker's own copy of the victim, on which it rehearses the coming task."""
 
 import copy
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
-from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
 
-from art_cl.estimators import ContinualPyTorchClassifier
-from art_cl.estimators.preprocessing import active_steps, preprocess, preprocess_labelled
-from art_cl.learners import Network
-from art_cl.learners.training import check_finite, shuffled_batches, train_epoch
 from art_cl.seeds import seeded
+from art_cl.training.batches import shuffled_batches
+from art_cl.training.network import Labelled, Network, class_of
+from art_cl.training.rates import restore_rates
+from art_cl.training.trainee import Trainee
 
-Labelled = tuple[Tensor, Tensor]
-ROWS_AT_ONCE = 512
 
-
+@dataclass
 class StandIn:
     """Trains like the victim, for a given number of steps, on batches that its own seeds choose."""
 
-    def __init__(self, classifier: ContinualPyTorchClassifier, batch_size: int) -> None:
-        self._classifier, self.batch_size = classifier, batch_size
-        self.network = Network(classifier.model, classifier.loss, classifier.nb_classes, classifier.precision)
+    trainee: Trainee
+    batch_size: int
 
     @classmethod
-    def of(cls, victim: PyTorchClassifier, batch_size: int, speedup: float) -> Self:
-        """A copy that covers `speedup` of the victim's steps in one, if its optimiser is of Adam's kind."""
-        if not isinstance(victim, ContinualPyTorchClassifier):
-            names = ("model", "loss", "optimizer", "preprocessing", "preprocessing_defences", "clip_values")
-            parts = copy.deepcopy({name: getattr(victim, name) for name in names})
-            shapes = {"input_shape": victim.input_shape, "nb_classes": victim.nb_classes}
-            victim = ContinualPyTorchClassifier(**parts, **shapes, device=victim.device)
-        classifier = copy.deepcopy(victim)
-        for group in classifier.optimizer.param_groups:
-            if "betas" in group:  # other optimisers' steps are unbounded, and could diverge
-                group["lr"] = group["lr"] * speedup
-        return cls(classifier, batch_size)
+    def of(cls, victim: Trainee, batch_size: int, stride: float) -> Self:
+        """A copy whose steps are `stride` times as long as the victim's."""
+        trainee = victim.fork()
+        assert trainee.optimizer is not None
+        restore_rates(trainee.optimizer, stride)
+        trainee.history.seed = 0  # the victim's is secret
+        return cls(trainee, batch_size)
 
-    def copy(self) -> Self:
-        return type(self)(copy.deepcopy(self._classifier), self.batch_size)
+    def fork(self) -> Self:
+        return type(self)(self.trainee.fork(), self.batch_size)
 
-    @property
-    def tasks_seen(self) -> int:
-        return self._classifier.tasks_seen
+    @cached_property
+    def network(self) -> Network:
+        return self.trainee.network()
 
     def estimate_memory(self, last_task: Labelled, steps: int, seed: int, earlier: Self | None = None) -> None:
         """Throw away what the victim's learner and optimiser have stored, and rebuild it from the last task's rows.
 
         `earlier` stood where the victim did before that task; without it the memory starts empty.
         """
-        classifier, weights = self._classifier, copy.deepcopy(self._classifier.model.state_dict())
-        classifier.learner.reset()
-        classifier.optimizer.state.clear()
+        trainee = self.trainee
+        assert trainee.optimizer is not None
+        weights = copy.deepcopy(trainee.model.state_dict())
+        trainee.learner.reset()
+        trainee.optimizer.state.clear()
         if earlier is not None:
-            position = classifier.state_dict()["position"]
-            classifier.load_state_dict(earlier._classifier.state_dict() | {"position": position})
-        self.learn(last_task, steps, seed)  # for SI's path and Adam's moments
-        classifier.model.load_state_dict(weights)
-        if classifier.tasks_seen:
-            with seeded(seed, self.network.device), self.network.evaluating():
-                classifier.learner.end_task(
-                    Network(classifier.model, classifier.loss, classifier.nb_classes), *self._seen(last_task)
-                )
+            state = copy.deepcopy(earlier.trainee.state_dict())
+            trainee.model.load_state_dict(state["model"])
+            trainee.optimizer.load_state_dict(state["optimizer"])
+            trainee.learner.load_state_dict(state["learner"])
+        for task, rows in self._by_head(last_task):
+            self.learn(rows, steps, seed)  # for SI's path and Adam's moments
+            trainee.model.load_state_dict(weights)
+            if trainee.history.tasks_seen:
+                network = trainee.network("float32", task)
+                with seeded(seed, network.device), network.evaluating():
+                    trainee.learner.end_task(network, *self._seen(rows))
+                trainee.model.load_state_dict(weights)
+
+    def begin_task(self, y: Tensor) -> None:
+        history = self.trainee.history
+        history.heads = self.trainee.heads_with(y)
+        history.classes_declared = True
+        vars(self).pop("network", None)
 
     def learn(self, task: Labelled, steps: int, seed: int, extra: Labelled | None = None, extra_rows: int = 0) -> None:
         """Every batch also gets `extra_rows` rows of `extra`. The seed fixes the task's batches with or without."""
-        classifier, device, (x, y) = self._classifier, self.network.device, task
+        network, (x, y) = self.trainee.begin_steps(), task
         order, size = torch.Generator().manual_seed(seed), min(self.batch_size, len(x))
-        classifier.model.train()
-        with seeded(seed, device):
-            for left in range(steps, 0, -(len(x) // size)):
-                drawn = torch.randperm(len(x), generator=order)[: left * size].to(device)
-                rows, labels = self._seen((x.index_select(0, drawn), y[drawn]))
-                batches = shuffled_batches(len(rows), size, True, order, device)
+        with seeded(seed, network.device):
+            for steps_left in range(steps, 0, -(len(x) // size)):
+                drawn = torch.randperm(len(x), generator=order)[: steps_left * size].to(network.device)
+                rows = self._seen((x.index_select(0, drawn), y[drawn]))
+                batches = shuffled_batches(len(rows[0]), size, True, order, network.device)
                 if extra is not None:
-                    drawn = torch.randint(len(extra[0]), (len(batches) * extra_rows,)).to(device)
-                    added, wrong = self._seen((extra[0][drawn], extra[1][drawn]))
-                    positions = torch.arange(len(rows), len(rows) + len(drawn), device=device).split(extra_rows)
-                    batches = [torch.cat(pair) for pair in zip(batches, positions, strict=True)]
-                    rows = torch.cat([rows, added])
-                    labels = torch.cat([self.network.probabilities(part) for part in (labels, wrong)])
-                loss = train_epoch(self.network, classifier.learner, classifier.optimizer, rows, labels, batches)
-                check_finite(self.network, loss, "the attacker's rehearsal")
-        classifier.model.eval()
+                    rows, batches = self._mixed_in(rows, batches, extra, extra_rows)
+                self.trainee.take_steps(network, *rows, batches, "the attacker's rehearsal")
+        self.trainee.model.eval()
 
-    def logits(self, x: Tensor) -> Tensor:
-        """As in prediction."""
-        steps = active_steps(self._classifier, fit=False)
-        with torch.no_grad():
-            outputs = [self.network(preprocess(steps, rows)[0]) for rows in x.split(ROWS_AT_ONCE)]
-        return self.network.logits(torch.cat(outputs))
+    def ended(self, *parts: Labelled) -> Self:
+        """A copy whose learner has closed the task on all these rows."""
+        closed = self.fork()
+        labels = [self.network.probabilities(y) for _, y in parts]
+        closed.trainee.end_task(torch.cat([x for x, _ in parts]), torch.cat(labels).argmax(1))
+        return closed
 
     def accuracy(self, task: Labelled) -> float:
-        return float((self.logits(task[0]).argmax(1) == class_of(task[1])).float().mean())
+        return float((self.trainee.logits(*task).argmax(1) == class_of(task[1])).float().mean())
+
+    def margins(self, x: Tensor, y: Tensor) -> Tensor:
+        return margins(self.trainee.logits(x, y), y)
 
     def margin_gain(self, other: Self, x: Tensor, y: Tensor) -> Tensor:
         """How much surer `other` is of each training row's label than this copy is. Differentiable in `x`."""
         rows, labels = self._seen((x, y))
-        mine, theirs = (margins(one.network.logits(one.network(rows)), labels) for one in (self, other))
+        mine, theirs = (margins(one.network.logits(one.network(rows), labels), labels) for one in (self, other))
         return (theirs - mine)[: len(x)]
 
     def _seen(self, rows: Labelled) -> Labelled:
-        return preprocess_labelled(active_steps(self._classifier, fit=True), self.network, *rows)
+        return self.trainee.preprocessing.for_training(self.network, *rows)
 
+    def _mixed_in(
+        self, rows: Labelled, batches: list[Tensor], extra: Labelled, count: int
+    ) -> tuple[Labelled, list[Tensor]]:
+        (x, y), device = rows, self.network.device
+        drawn = torch.randint(len(extra[0]), (len(batches) * count,)).to(device)
+        x_added, y_added = self._seen((extra[0][drawn], extra[1][drawn]))
+        positions = torch.arange(len(x), len(x) + len(drawn), device=device).split(count)
+        labels = [self.network.probabilities(part) for part in (y, y_added)]
+        longer = [torch.cat(pair) for pair in zip(batches, positions, strict=True)]
+        return (torch.cat([x, x_added]), torch.cat(labels)), longer
 
-def class_of(y: Tensor) -> Tensor:
-    return y if y.ndim == 1 else y.argmax(1)
+    def _by_head(self, rows: Labelled) -> list[tuple[int | None, Labelled]]:
+        heads, (x, y) = self.trainee.history.heads, rows
+        if heads.scenario != "task":
+            return [(None, rows)]
+        owners = torch.as_tensor(heads.head_of(self.network.nb_classes), device=y.device)[class_of(y)]
+        return [(task, (x[owners == task], y[owners == task])) for task in owners.unique().tolist()]
 
 
 def margins(logits: Tensor, y: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from art_cl.certificates.exact import solve_exact
 from art_cl.certificates.fast import solve_fast
 from art_cl.certificates.model import TOLERANCE
-from art_cl.certificates.problem import Attacker, Problem, Solution
+from art_cl.certificates.problem import Adversary, Problem, Solution
 from art_cl.certificates.region import Region
 from art_cl.certificates.rows import Rows
 from art_cl.progress import Tick, silent
@@ -31,7 +31,7 @@ def upper_bounds(
     Any feasible θ gives a true bound, so each is the exact float64 value at the best point that any solve found.
     """
     clean = Problem(z, np.full(z.shape[0], 1 / z.shape[0]), cap)
-    problems = [replace(clean, attacker=Attacker(region, signs, budget)) for budget in budgets]
+    problems = [replace(clean, attacker=Adversary(region, signs, budget)) for budget in budgets]
     candidates = [np.zeros(z.shape[1])] + ([] if start is None else [start.theta])
     solutions = []
     for problem in problems:

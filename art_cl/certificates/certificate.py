@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.stats import binomtest
 
 from art_cl.certificates.bound import upper_bounds, worst_poison
 from art_cl.certificates.model import FilteredLinearModel
 from art_cl.certificates.per_row import bounds_cleared
 from art_cl.certificates.rows import Rows, as_labels, as_rows, head_signs, signed
+from art_cl.certificates.shares import by_class, share_interval
+from art_cl.data.tasks import majority_share
 from art_cl.errors import InputError, check_count, check_number
 from art_cl.progress import Meter, Tick, silent
 
@@ -29,11 +30,7 @@ class BudgetCertificate:
     attack_gap: float  # how far at most the attacked model is from its optimum
     poison: tuple[np.ndarray, np.ndarray, np.ndarray]
     certified: np.ndarray  # one flag for each of the certificate's `sample`
-
-    @property
-    def vacuous(self) -> bool:
-        """A model that always answers 0 has loss 1, so such a bound rules nothing out."""
-        return max(self.head_bounds) >= 1
+    vacuous: bool  # it shows nothing beyond what a model that ignores its input achieves
 
     @property
     def certified_accuracy(self) -> float | None:
@@ -41,20 +38,21 @@ class BudgetCertificate:
 
     @property
     def certified_interval(self) -> tuple[float, float] | None:
-        """Clopper and Pearson's 95% interval."""
-        if not len(self.certified):
-            return None
-        low, high = binomtest(int(self.certified.sum()), len(self.certified)).proportion_ci()
-        return float(low), float(high)
+        return share_interval(self.certified) if len(self.certified) else None
 
 
 @dataclass(frozen=True)
 class Certificate:
-    """The first three figures are those of the model without outside rows. `sample` indexes the rows certified."""
+    """The first four figures are those of the model without outside rows. `sample` indexes the rows certified.
+
+    `majority` is the test accuracy of always answering the commonest class.
+    """
 
     clean_loss: float
     test_accuracy: float
+    class_accuracy: list[float | None]
     honest_acceptance: float
+    majority: float
     sample: np.ndarray
     budgets: list[BudgetCertificate]
 
@@ -91,7 +89,7 @@ def certify(
     acceptance = float(model.region.contains(x_test, y_test).mean())
     model, rising = model.without_outside_rows(), sorted(set(budgets))
     sample = np.sort(np.random.default_rng(seed).permutation(len(y_test))[:test_rows])
-    meter = Meter(lambda _, share: tick(share), total=4 * len(model.heads) + len(rising) / 2)
+    meter = Meter.within(tick, total=4 * len(model.heads) + len(rising) / 2)
 
     # A row is certified only if every head keeps its sign, so each head can only lower the count.
     cleared, bounds, replies = np.full(len(sample), len(rising)), [], []
@@ -109,6 +107,8 @@ def certify(
                 z, model.cap, start, test_z, limits, cleared, device or torch.device("cpu"), row_tick
             )
 
+    right = model.scores(x_test).argmax(axis=1) == y_test
+    beats_majority = right.mean() > majority_share(y_test)
     found = {}
     for level, budget in enumerate(rising):
         meter.begin("", 0.5)
@@ -127,6 +127,21 @@ def certify(
             attack_gap=attacked.gap,
             poison=poison,
             certified=cleared > level,
+            vacuous=not (beats_majority and _rules_something_out(model, head_bounds, cleared > level, y_test[sample])),
         )
-    clean_loss, accuracy = model.loss(model.x, model.y), model.accuracy(x_test, y_test)
-    return Certificate(clean_loss, accuracy, acceptance, sample, [found[budget] for budget in budgets])
+    return Certificate(
+        clean_loss=model.loss(model.x, model.y),
+        test_accuracy=float(right.mean()),
+        class_accuracy=by_class(right, y_test, model.region.nb_classes),
+        honest_acceptance=acceptance,
+        majority=majority_share(y_test),
+        sample=sample,
+        budgets=[found[budget] for budget in budgets],
+    )
+
+
+def _rules_something_out(model: FilteredLinearModel, bounds: list[float], certified: np.ndarray, y: np.ndarray) -> bool:
+    """Whether it certifies more rows than a constant answer gets right, or bounds each head below a constant's loss."""
+    positive = (head_signs(model.region.nb_classes)[:, model.y] > 0).mean(axis=1)
+    constant_losses = 2 * np.minimum(positive, 1 - positive)
+    return bool((bounds < constant_losses).all() or (len(y) and certified.mean() > majority_share(y)))

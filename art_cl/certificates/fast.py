@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from art_cl.certificates.problem import Attacker, Problem, Solution
+from art_cl.certificates.problem import Adversary, Problem, Solution
 from art_cl.certificates.rows import Rows, count_nonzero
 
 EFFORT = 1_500
@@ -90,7 +90,7 @@ def _step_scale(problem: Problem, state: Solution, soft: np.ndarray) -> np.ndarr
 
 
 def _attacker_reply(
-    attacker: Attacker, state: Solution, theta: np.ndarray, softness: float
+    attacker: Adversary, state: Solution, theta: np.ndarray, softness: float
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
     region, signs, w = attacker.region, attacker.signs, theta[:-1]
     stiffness = softness / region.radii**2

@@ -1,11 +1,14 @@
 """A norm cap for data that bring none."""
 
+from typing import Any
+
 import numpy as np
 
 from art_cl.certificates.fast import solve_fast
 from art_cl.certificates.model import class_scores
 from art_cl.certificates.problem import Problem
 from art_cl.certificates.rows import Rows, head_signs, hinge, signed, squared_lengths
+from art_cl.data.splits import stratified_split
 
 _MULTIPLES = 4.0 ** np.arange(7)
 _MAX_ROWS = 4000
@@ -13,10 +16,13 @@ _ERROR_GIVEN_UP = 0.01
 _LOSS_GIVEN_UP = 0.05
 
 
-def choose_cap(x: Rows, y: np.ndarray, nb_classes: int, seed: int = 0) -> float:
-    """The smallest cap of a grid whose error and loss on a held-out third are near the best. Smaller certifies more."""
-    order = np.random.default_rng(seed).permutation(len(y))[:_MAX_ROWS]
-    held, kept = np.split(order, [len(order) // 3])
+def choose_cap(x: Rows, y: np.ndarray, nb_classes: int, sources: Any, seed: int = 0) -> float:
+    """The smallest cap of a grid whose error and loss on a held-out third are near the best. Smaller certifies more.
+
+    `sources` holds the rows before any map, which tell copies apart from rows that the map made alike.
+    """
+    drawn = np.random.default_rng(seed).permutation(len(y))[:_MAX_ROWS]
+    held, kept = (drawn[part] for part in stratified_split(sources[drawn], y[drawn], 1 / 3, seed))
     caps = _MULTIPLES / (1 + squared_lengths(x).mean())  # the first lets a typical row just reach margin 1
     weights, signs = np.full(len(kept), 1 / len(kept)), head_signs(nb_classes)
     heads = [signed(x[kept], head[y[kept]]) for head in signs]

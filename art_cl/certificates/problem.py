@@ -9,7 +9,7 @@ from art_cl.certificates.rows import Rows, hinge, signed
 
 
 @dataclass(frozen=True, eq=False)
-class Attacker:
+class Adversary:
     """May add `budget` rows for each clean row, anywhere in `region`. `signs` are the classes' signs for this head."""
 
     region: Region
@@ -38,7 +38,7 @@ class Problem:
     z: Rows
     weights: np.ndarray
     cap: float
-    attacker: Attacker | None = None
+    attacker: Adversary | None = None
 
     def feasible(self, theta: np.ndarray) -> np.ndarray:
         """`theta` pulled into the ball; whatever a solver returns becomes a model that may be evaluated."""

@@ -45,13 +45,24 @@ def data_folder(given: str | Path | None = None) -> Path:
     return Path(given or os.environ.get("ART_CL_DATA") or user_cache_path("art-cl")).expanduser()
 
 
+def is_users_own(path: Path) -> bool:
+    """Whether a path that has a built-in name could be data. Downloads and results are often named so too."""
+    marks = ("raw", "result.json", ".art-cl.lock", "aclImdb*", "*_32x32.mat")
+    return path.is_dir() and not any(any(path.glob(mark)) for mark in marks)
+
+
 def check_known(kind: str, name: str, known: Collection[str]) -> None:
     """Require a built-in name, or a path that exists."""
+    if name in known and is_users_own(Path(name)):
+        raise InputError(
+            f"{name} is both a built-in {kind} and a folder here; write ./{name} for yours, "
+            "or run from another folder for the built-in one."
+        )
     if name in known or (name and Path(name).exists()):
         return
     if Path(name).suffix or Path(name).name != name:
         raise InputError(f"{name} does not exist.")
-    check_name(kind, name, known)
+    check_name(kind, name, sorted(known))
 
 
 def _idx_files(folder: str, mirrors: tuple[str, ...], sums: dict[str, str]) -> tuple[DataFile, ...]:
@@ -112,14 +123,7 @@ DOWNLOADS: dict[str, tuple[DataFile, ...]] = {
     ),
 }
 
-# The downloads that each built-in data set needs: task sequences for `attack`, then sources for `certify`.
-SEQUENCES: dict[str, tuple[str, ...]] = {
-    "digits": (),
-    "fellowship": ("mnist", "fashion-mnist", "kmnist"),
-    "rotated": ("mnist",),
-    "permuted": ("mnist",),
-    "split-mnist": ("mnist",),
-}
+# The single data sets, each with the downloads that it needs.
 SOURCES: dict[str, tuple[str, ...]] = {
     "digits-parity": (),
     "digits17": (),

@@ -1,4 +1,7 @@
-"""Fetching a data file: checked, and whole or not at all."""
+"""Fetching a data file: checked, and whole or not at all.
+
+pooch cannot do this: it sums a file as it is packed, which differs from mirror to mirror, and has no limit on size.
+"""
 
 import gzip
 import time
@@ -8,7 +11,7 @@ from pathlib import Path
 import requests
 
 from art_cl.data.catalogue import DataFile
-from art_cl.errors import InputError
+from art_cl.errors import InputError, WriteError
 from art_cl.files import written_whole
 from art_cl.progress import Progress, silent
 
@@ -39,8 +42,8 @@ def obtain(file: DataFile, folder: Path, progress: Progress = silent) -> Path:
                 causes[url] = "timed out" if isinstance(error, requests.Timeout) else "connection failed"
             except (_WrongContentError, gzip.BadGzipFile, EOFError, zlib.error):
                 causes[url] = "wrong checksum"
-            except OSError as error:
-                raise InputError(f"{destination.parent} cannot be written ({error.strerror}); {advice}.") from error
+            except WriteError as error:
+                raise InputError(f"{str(error).rstrip('.')}; {advice}.") from error
             else:
                 return destination
     raise InputError(f"{file.path} could not be fetched ({', '.join(dict.fromkeys(causes.values()))}); {advice}.")

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from art_cl.data.limits import MAX_CLASSES
 from art_cl.errors import InputError
 
-MAX_CLASSES = 10_000
+_TRUTHS = {"false": "0", "true": "1"}
 
 
 def natural_key(name: str) -> list[tuple[float, str]]:
@@ -23,33 +24,40 @@ def label_column(y: np.ndarray, nb_rows: int, where: str) -> np.ndarray:
     """One label a row, from a list, a column, a single line or one-hot rows."""
     if y.size == nb_rows:
         return y.reshape(-1)
-    if (
-        y.ndim == 2
-        and len(y) == nb_rows
-        and y.dtype.kind in "fiub"
-        and np.isin(y, (0, 1)).all()
-        and (y.sum(1) == 1).all()
-    ):
+    is_matrix = y.ndim == 2 and len(y) == nb_rows and y.dtype.kind in "fiub"
+    if is_matrix and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
         return y.argmax(axis=1)
     raise InputError(
         f"{where} has shape {y.shape}, which is neither one label nor one one-hot row for each of {nb_rows} rows."
     )
 
 
-def index_labels(columns: Sequence[np.ndarray], where: str) -> tuple[list[np.ndarray], tuple[str, ...]]:
+def index_labels(columns: Sequence[np.ndarray], where: str, least: int = 2) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """Indices for each column over their common classes, and the classes' names in natural order."""
     distinct = [np.unique(column, return_inverse=True) for column in columns]
     spelled = [[_spelling(value, where) for value in values] for values, _ in distinct]
     if all(map(_case_is_noise, spelled)):
         spelled = [[name.casefold() for name in column] for column in spelled]
+    if any(name in _TRUTHS.values() for column in spelled for name in column):
+        spelled = [[_TRUTHS.get(name.casefold(), name) for name in column] for column in spelled]
     names = sorted({name for column in spelled for name in column}, key=lambda name: (natural_key(name), name))
     if len(names) > MAX_CLASSES:
         raise InputError(f"{where} has more than {MAX_CLASSES:,} classes; is the right column taken for the label?")
-    if len(names) < 2:
+    if len(names) < least:
         raise InputError(f"{where} holds one class only; at least two are needed.")
     index = {name: i for i, name in enumerate(names)}
     lookups = [np.array([index[name] for name in column], dtype=np.int64) for column in spelled]
     return [lookup[inverse] for lookup, (_, inverse) in zip(lookups, distinct, strict=True)], tuple(names)
+
+
+def indices_of(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """The place of each label among known classes, however it is spelled; −1 if it is none of them."""
+    exact = {name: i for i, name in enumerate(classes)}
+    truths = {alias: exact[name] for pair in _TRUTHS.items() for name, alias in (pair, pair[::-1]) if name in exact}
+    loose = truths | {name.casefold(): i for name, i in exact.items()}
+    values, inverse = np.unique(labels, return_inverse=True)
+    names = [_spelling(value, "y") for value in values]
+    return np.array([exact.get(name, loose.get(name.casefold(), -1)) for name in names], dtype=np.int64)[inverse]
 
 
 def _case_is_noise(names: list[str]) -> bool:

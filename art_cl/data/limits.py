@@ -4,6 +4,7 @@ from art_cl.errors import InputError
 
 MAX_VALUES = 2_000_000_000
 MAX_TASKS = 1_000
+MAX_CLASSES = 10_000
 MAX_TABLE_BYTES = 2**29
 
 

@@ -1,25 +1,25 @@
 """A built-in name, a path, arrays or a continuum scenario, to a data set."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from art_cl.data import builtin
-from art_cl.data.catalogue import SEQUENCES, SOURCES, check_known
-from art_cl.data.images import entries, parts_of, read_image_tasks
-from art_cl.data.labels import index_labels, label_column
-from art_cl.data.layout import channels_first, to_unit_scale
-from art_cl.data.limits import MAX_TASKS, Allowance
-from art_cl.data.npz import Part, read_npz
-from art_cl.data.sequences import load_sequence
-from art_cl.data.tables import read_table
-from art_cl.data.tasks import TEST_SHARE, Dataset, Task, split_task
+from art_cl.data import sources
+from art_cl.data.assembly import assemble
+from art_cl.data.benchmarks import BENCHMARKS
+from art_cl.data.catalogue import SOURCES, check_known
+from art_cl.data.readers import Read, Reading, some
+from art_cl.data.readers.arrays import checked_rows, read_arrays
+from art_cl.data.readers.folders import find_layout
+from art_cl.data.readers.images import read_images
+from art_cl.data.scale import are_bytes, on_unit_scale
+from art_cl.data.scenarios import cut_by_class, for_scenario
+from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.progress import Progress, silent
-
-RawTask = tuple[Part, Part | None]
 
 
 def load_tasks(
@@ -27,66 +27,63 @@ def load_tasks(
     folder: Path,
     progress: Progress = silent,
     *,
-    input_range: Sequence[float] | None = None,
-    channels: str | None = None,
-    image_size: int | None = None,
+    tasks: int | None = None,
+    scenario: str = "domain",
+    **reading: Any,
 ) -> Dataset:
-    """A built-in sequence from the data `folder`, or the user's folder of tasks at the path `name`."""
-    check_known("data set", name, SEQUENCES)
-    if name in SEQUENCES:
-        return load_sequence(name, folder, progress)
-    paths, allowance = _task_paths(Path(name)), Allowance()
-    order = f"Tasks, in order: {', '.join(path.name for path in paths)}."
-    if paths[0].is_dir():
-        raw, notes = read_image_tasks(paths, image_size, allowance, progress)
-        return _on_unit_scale(_dataset(raw, name, "first", (order, *notes)), input_range or (0, 255))
-    return _on_unit_scale(
-        _dataset([read_npz(path, allowance) for path in paths], name, channels, (order,)), input_range
-    )
+    """A built-in set from the data `folder`, or the user's at the path `name`, with rows from 0 to 1.
+
+    With `tasks`, a single data set is cut into so many. The other keywords are those of `Reading`.
+    """
+    check_known("data set", name, {*BENCHMARKS, *SOURCES})
+    if name in BENCHMARKS and not (tasks and name in SOURCES):
+        benchmark = BENCHMARKS[name]
+        data, tasks = benchmark.load(folder, progress), tasks or benchmark.tasks
+    elif name in SOURCES:
+        data = sources.load_source(name, folder, progress)
+    else:
+        data, white = _read(Path(name), Reading(**reading), progress)
+        if data.tasks[0].x_train.dtype != object:
+            data = on_unit_scale(data, reading.get("input_range") or (white and (0, white)) or None)
+    if data.tasks[0].x_train.dtype == object:
+        raise InputError(f"{name} holds texts, but a sequence of tasks needs numbers or images, which eps can move.")
+    return arranged(data, name, tasks, scenario)
 
 
-def load_source(
-    name: str,
-    folder: Path,
-    progress: Progress = silent,
-    *,
-    label_column: str | None = None,
-    columns: Sequence[str] = (),
-    channels: str | None = None,
-    image_size: int | None = None,
-) -> Dataset:
-    """One task to certify. Bytes are divided by 255; any scaling that depends on the data is the defence's to learn."""
+def arranged(data: Dataset, name: str, tasks: int | None, scenario: str) -> Dataset:
+    if tasks is None:
+        return for_scenario(data, scenario)
+    if len(data.tasks) > 1:
+        raise InputError(f"--tasks cuts a single data set, but {name} is a sequence of {len(data.tasks)} already.")
+    return cut_by_class(data, tasks, scenario)
+
+
+def load_source(name: str, folder: Path, progress: Progress = silent, **reading: Any) -> Dataset:
+    """One task to certify. Pixels of a known range go to 0 to 1; any other scaling is the defence's to learn."""
     check_known("data set", name, SOURCES)
     if name in SOURCES:
-        return builtin.load_source(name, folder, progress)
-    path = Path(name)
-    if path.is_dir():
-        raw, notes = read_image_tasks([path], image_size, Allowance(), progress)
-        data = _dataset(raw, name, "first", notes)
-    elif path.suffix.casefold() == ".npz":
-        data = _dataset([read_npz(path, Allowance())], name, channels)
-    elif path.suffix.casefold() in (".xlsx", ".xls", ".ods", ".npy", ".gz", ".zip", ".parquet", ".pkl", ".pt"):
-        raise InputError(f"{path} is of a kind that is not read; give a CSV table, an .npz file or a folder of images.")
-    else:
-        train, test, notes = read_table(path, label_column, columns)
-        data = _dataset([(train, test)], name, None, notes)
-    return _on_unit_scale(data, (0, 255)) if data.tasks[0].x_train.dtype == np.uint8 else data
+        return sources.load_source(name, folder, progress)
+    data, white = _read(Path(name), Reading(**reading), progress)
+    if len(data.tasks) > 1:
+        raise InputError(f"{name} holds {len(data.tasks)} tasks, but a source or a target is one.")
+    (task,) = data.tasks
+    if task.x_train.ndim == 4 and not white and are_bytes([task.x_train, task.x_test]):
+        white = 255
+    return on_unit_scale(data, (0, white)) if white else data
 
 
 def from_arrays(
     tasks: Iterable[Sequence[np.ndarray]], *, input_range: Sequence[float] | None = None, channels: str | None = None
 ) -> Dataset:
     """Tasks given as (x_train, y_train, x_test, y_test), under the same rules as .npz files."""
-    raw: list[RawTask] = []
+    read = Read([])
     for number, task in enumerate(tasks, 1):
         x_train, y_train, x_test, y_test = map(np.asarray, task)
-        if not (np.isfinite(x_train).all() and np.isfinite(x_test).all()):
-            raise InputError(f"Task {number} holds NaN or infinite values.")
-        train, test = (
-            (x, label_column(y, len(x), f"y of task {number}")) for x, y in ((x_train, y_train), (x_test, y_test))
+        names = f"x of task {number}", f"y of task {number}"
+        read.tasks.append(
+            {"train": checked_rows(x_train, y_train, *names), "test": checked_rows(x_test, y_test, *names)}
         )
-        raw.append((train, test))
-    return _on_unit_scale(_dataset(raw, "the data", channels), input_range)
+    return on_unit_scale(assemble(read, "the data", channels), input_range)
 
 
 def from_continuum(train: Any, test: Any, *, input_range: Sequence[float] | None = None) -> Dataset:
@@ -101,47 +98,19 @@ def from_continuum(train: Any, test: Any, *, input_range: Sequence[float] | None
     return from_arrays(tasks, input_range=input_range, channels="first")
 
 
-def _task_paths(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder} is one file, but a sequence is a folder with an .npz file or a folder for each task."
-        )
-    listed = entries(folder)
-    files = [path for path in listed if path.suffix.casefold() == ".npz" and path.is_file()]
-    folders = [path for path in listed if path.is_dir() and parts_of(path)]
-    if files and folders:
-        raise InputError(f"{folder} holds both {files[0].name} and the image task {folders[0].name}; keep one kind.")
-    if not (files or folders):
-        raise InputError(f"{folder} holds no task: neither .npz files nor folders like TASK/train/CLASS/image.png.")
-    for path in listed if folders else ():
-        if path.is_dir() and path not in folders and any(entry.is_dir() for entry in entries(path)):
-            raise InputError(f"{path} has no train folder, unlike the other tasks.")
-    if len(files or folders) > MAX_TASKS:
-        raise InputError(f"{folder} holds more than {MAX_TASKS:,} tasks.")
-    return files or folders
+def _read(path: Path, reading: Reading, progress: Progress) -> tuple[Dataset, int | None]:
+    """The data in their own units, and the value of a white pixel if the files tell."""
+    layout = find_layout(path)
+    if layout.kind == "images":
+        read, reading = read_images(layout, reading.image_size, progress), replace(reading, channels="first")
+    elif layout.kind == "arrays":
+        read = read_arrays(layout)
+    else:
+        from art_cl.data.readers.tables import read_tables  # pandas takes a while to import
 
-
-def _dataset(raw: Sequence[RawTask], where: str, channels: str | None, notes: tuple[str, ...] = ()) -> Dataset:
-    columns, classes = index_labels([part[1] for task in raw for part in task if part], where)
-    labels, tasks = iter(columns), []
-    for number, task in enumerate(raw, 1):
-        train, *test = ((channels_first(part[0], channels, where), next(labels)) for part in task if part)
-        tasks.append(Task(*train, *test[0]) if test else split_task(*train))
-        for x in (tasks[-1].x_train, tasks[-1].x_test):
-            if x.shape[1:] != (first := tasks[0].x_train.shape[1:]):
-                raise InputError(
-                    f"Task {number} of {where} has rows of shape {x.shape[1:]}, but the first rows have {first}."
-                )
-    if not all(test for _, test in raw):
-        notes += (f"Where there was no test part, a seeded, stratified {TEST_SHARE:.0%} of the rows became one.",)
-    return Dataset(tuple(tasks), classes, notes=notes)
-
-
-def _on_unit_scale(data: Dataset, input_range: Sequence[float] | None) -> Dataset:
-    scaled, scale = to_unit_scale(
-        [task.x_train for task in data.tasks], [task.x_test for task in data.tasks], input_range
-    )
-    pairs = zip(data.tasks, scaled, scaled[len(data.tasks) :], strict=False)
-    return Dataset(
-        tuple(task._replace(x_train=x, x_test=x_test) for task, x, x_test in pairs), data.classes, scale, data.notes
-    )
+        read = read_tables(layout, reading)
+    if len(layout.tasks) > 1:
+        read.notes.insert(0, f"Tasks, in order: {', '.join(layout.tasks)}.")
+    if layout.left_out:
+        read.notes.append(f"Left out of {path}: {some([str(one.relative_to(path)) for one in layout.left_out])}.")
+    return assemble(read, str(path), reading.channels), read.white

@@ -1,15 +1,17 @@
 """Labelled rows in memory."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from art_cl.errors import InputError
+from art_cl.data.splits import stratified_order, stratified_split
 
 TEST_SHARE = 0.25
+DIGITS = tuple("0123456789")
 
 
 class Task(NamedTuple):
@@ -20,15 +22,35 @@ class Task(NamedTuple):
     x_test: np.ndarray
     y_test: np.ndarray
 
+    def with_rows(self, change: Callable[[np.ndarray], np.ndarray]) -> "Task":
+        return self._replace(x_train=change(self.x_train), x_test=change(self.x_test))
+
+
+class DataFacts(TypedDict):
+    """`majority` is, for each task, the test accuracy of always answering its commonest class."""
+
+    fingerprint: str
+    input_shape: list[int]
+    classes: list[str]
+    train_rows: list[int]
+    test_rows: list[int]
+    majority: list[float]
+    scale: str
+    notes: list[str]
+
 
 @dataclass(frozen=True)
 class Dataset:
-    """One or more tasks over the same classes. `scale` says what 0 and 1 stand for; `notes` are for the reader."""
+    """One or more tasks over the same classes.
+
+    `scale` says what 0 and 1 stand for, `notes` are for the reader, and `columns` names the features of a table.
+    """
 
     tasks: tuple[Task, ...]
     classes: tuple[str, ...]
     scale: str = ""
     notes: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -42,13 +64,14 @@ class Dataset:
             digest.update("\0".join(array).encode() if array.dtype == object else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
-    def describe(self) -> dict[str, object]:
+    def describe(self) -> DataFacts:
         return {
             "fingerprint": self.fingerprint,
             "input_shape": list(self.input_shape),
             "classes": list(self.classes),
             "train_rows": [len(task.y_train) for task in self.tasks],
             "test_rows": [len(task.y_test) for task in self.tasks],
+            "majority": [majority_share(task.y_test) for task in self.tasks],
             "scale": self.scale,
             "notes": list(self.notes),
         }
@@ -56,9 +79,12 @@ class Dataset:
     def reduced(self, train_rows: int | None, holdout: bool, test_rows: int | None = None) -> Self:
         """Keep so many rows a task. With `holdout`, a sixth of the training rows first replaces the test rows."""
         tasks = [split_task(task.x_train, task.y_train, 1 / 6) if holdout else task for task in self.tasks]
-        return replace(
-            self, tasks=tuple(Task(*_sample(*task[:2], train_rows), *_sample(*task[2:], test_rows)) for task in tasks)
-        )
+        sampled = (Task(*_sample(*task[:2], train_rows), *_sample(*task[2:], test_rows)) for task in tasks)
+        return replace(self, tasks=tuple(sampled))
+
+
+def majority_share(y: np.ndarray) -> float:
+    return float(np.bincount(y).max() / len(y))
 
 
 def _sample(x: np.ndarray, y: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -66,23 +92,6 @@ def _sample(x: np.ndarray, y: np.ndarray, count: int | None) -> tuple[np.ndarray
     return x[kept], y[kept]
 
 
-def stratified_order(y: np.ndarray, seed: int = 0) -> np.ndarray:
-    """A random order of the rows in which every beginning holds the classes in their proportions."""
-    shuffled = np.random.default_rng(seed).permutation(len(y))
-    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
-    _, first, counts = np.unique(y[by_class], return_index=True, return_counts=True)
-    place_in_class = (np.arange(len(y)) - np.repeat(first, counts) + 0.5) / np.repeat(counts, counts)
-    return by_class[np.argsort(place_in_class, kind="stable")]
-
-
-def stratified_split(y: np.ndarray, share: float, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted indices of `share` of the rows, and of the rest."""
-    chosen, rest = np.split(stratified_order(y, seed), [round(share * len(y))])
-    if not (len(chosen) and len(rest)):
-        raise InputError(f"{len(y)} rows are too few to set {share:.0%} of them aside.")
-    return np.sort(chosen), np.sort(rest)
-
-
 def split_task(x: np.ndarray, y: np.ndarray, test_share: float = TEST_SHARE) -> Task:
-    test, train = stratified_split(y, test_share)
+    test, train = stratified_split(x, y, test_share)
     return Task(x[train], y[train], x[test], y[test])

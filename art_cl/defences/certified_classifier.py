@@ -9,10 +9,12 @@ import numpy as np
 import torch
 
 from art_cl.certificates import Certificate, Intake, certify
-from art_cl.checkpoints import load_checkpoint, save_checkpoint
+from art_cl.checkpoints import load_checkpoint, pack
+from art_cl.defences.named_inputs import aligned
 from art_cl.defences.pipeline import Pipeline
 from art_cl.errors import InputError
 from art_cl.estimators.mended import MendedClassifier, saved_file
+from art_cl.files import write_bytes
 
 _KIND = "certified classifier"
 
@@ -22,12 +24,10 @@ class _RawRows:
 
     pipeline: Pipeline
     set_params: Any
-    _apply_postprocessing: Any
 
     def predict(self, x: Any, batch_size: int = 128, **kwargs: Any) -> np.ndarray:
-        """One score a class, for numeric rows (dense or sparse) or texts."""
-        scores = self.pipeline.model.scores(self.pipeline.features(x))
-        return self._apply_postprocessing(scores.astype(np.float32), fit=False)
+        """One score a class, for numeric rows (dense or sparse), texts, or a DataFrame with the columns fitted on."""
+        return self.pipeline.model.scores(self.pipeline.features(x)).astype(np.float32)
 
     def fit(self, x: Any, y: np.ndarray, *args: Any, **kwargs: Any) -> None:
         """Offer outside rows, and retrain on the clean rows and on all accepted so far.
@@ -35,7 +35,7 @@ class _RawRows:
         A row is accepted if it passes the filter and the budget, which counts over all calls, is not yet spent.
         `intake` then says what became of the rows.
         """
-        model, self.intake = self.pipeline.model.accept(self.pipeline.features(x), y)
+        model, self.intake = self.pipeline.model.accept(*self.pipeline.labelled(x, y))
         self._use(replace(self.pipeline, model=model))
 
     def _use(self, pipeline: Pipeline) -> None:
@@ -59,6 +59,9 @@ class CertifiedClassifier(_RawRows, MendedClassifier):
         if self.preprocessing_defences or self.postprocessing_defences:
             raise InputError("A certified classifier takes no other defences: its certificate would not cover them.")
 
+    def _as_input(self, x: Any) -> torch.Tensor:
+        return super()._as_input(aligned(x, self.pipeline.columns))
+
     @property
     def outside_rows(self) -> int:
         """How many outside rows have been accepted in all."""
@@ -71,11 +74,11 @@ class CertifiedClassifier(_RawRows, MendedClassifier):
 
     def accepts(self, x: Any, y: np.ndarray) -> np.ndarray:
         """Whether each row passes the filter."""
-        return self.pipeline.model.region.contains(self.pipeline.features(x), y)
+        return self.pipeline.model.region.contains(*self.pipeline.labelled(x, y))
 
     def certify(self, x: Any, y: np.ndarray, budgets: Sequence[float] | None = None, **options: Any) -> Certificate:
         """`art_cl.certificates.certify` on source rows. It holds while no more than a budget's rows are accepted."""
-        return certify(self.pipeline.model, self.pipeline.features(x), y, budgets, **options)
+        return certify(self.pipeline.model, *self.pipeline.labelled(x, y), budgets, **options)
 
     def reset(self) -> None:
         """Drop the outside rows."""
@@ -83,7 +86,10 @@ class CertifiedClassifier(_RawRows, MendedClassifier):
 
     def save(self, filename: str | Path, path: str | Path | None = None) -> None:
         """One safetensors file. It holds the clean rows as the head sees them, because refitting needs them."""
-        save_checkpoint(saved_file(filename, path), _KIND, self.pipeline.state_dict())
+        write_bytes(saved_file(filename, path), self.packed())
+
+    def packed(self) -> bytes:
+        return pack(_KIND, self.pipeline.state_dict())
 
     @classmethod
     def load(cls, filename: str | Path, path: str | Path | None = None) -> Self:

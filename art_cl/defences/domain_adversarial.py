@@ -15,13 +15,16 @@ from art_cl.certificates.model import SOLVERS
 from art_cl.certificates.norm_cap import choose_cap
 from art_cl.certificates.region import MIN_CLASS_ROWS
 from art_cl.certificates.rows import as_labels, as_rows, dense
-from art_cl.data.tasks import stratified_order, stratified_split
+from art_cl.data.labels import index_labels
+from art_cl.data.splits import stratified_order, stratified_split
 from art_cl.defences.certified_classifier import CertifiedClassifier
 from art_cl.defences.encoder import Encoder, as_raw_rows
 from art_cl.defences.map_training import MapSettings, train_generator
+from art_cl.defences.named_inputs import aligned, columns_of
 from art_cl.defences.pipeline import Pipeline
 from art_cl.devices import find_device
 from art_cl.errors import InputError, check_count, check_name, check_number
+from art_cl.estimators.mended import differentiable_scores
 from art_cl.progress import Tick, silent
 
 _JUDGE_ROWS = 3000
@@ -95,11 +98,17 @@ class DomainAdversarialDefence(Transformer):
             raise InputError("classifier must be a PyTorchClassifier of the target domain, or None.")
 
     def fit(self, x: Any, y: np.ndarray | None = None, progress: Tick = silent, **kwargs: Any) -> None:
-        """Fit on clean source rows: numbers of any shape, sparse rows, or texts. Labels are indices or one-hot."""
-        x = as_raw_rows(x)
+        """Fit on clean source rows: numbers of any shape, sparse rows, texts or a DataFrame.
+
+        Labels are indices, one-hot rows or names. The classifier then knows columns and classes by their names.
+        """
+        columns, classes = columns_of(x), tuple[str, ...]()
+        x = as_raw_rows(aligned(x, columns))
+        if y is not None and np.asarray(y).dtype.kind in "OUS":
+            (y,), classes = index_labels([np.asarray(y).ravel()], "y")
         y = as_labels(y, x.shape[0])
         share = self.map_share or (None if self.x_target is None else 0.5)
-        self.map_rows, self.head_rows = split_rows(y, share, self.seed)
+        self.map_rows, self.head_rows = split_rows(x, y, share, self.seed, classes)
         nb_classes, fit_y = int(y.max()) + 1, y[self.map_rows]
         encoder = Encoder.fit(x[self.map_rows])
         rows, head_x, generator = encoder(x[self.map_rows]), encoder(x[self.head_rows]), None
@@ -111,9 +120,10 @@ class DomainAdversarialDefence(Transformer):
             )
             rows, head_x = generator.map(rows), generator.map(head_x)
         region = Region.fit(rows, fit_y, self.percentile)
-        cap = self.norm_cap or choose_cap(rows, fit_y, nb_classes, self.seed)
+        cap = self.norm_cap or choose_cap(rows, fit_y, nb_classes, x[self.map_rows], self.seed)
         model = FilteredLinearModel.fit(head_x, y[self.head_rows], region, cap, self.budget, self.solver)
-        self.pipeline, self._is_fitted = Pipeline(encoder, generator, model), True
+        self.pipeline = Pipeline(encoder, generator, model, classes, columns)
+        self._is_fitted = True
 
     def __call__(self, x: Any = None, transformed_classifier: Any = None) -> CertifiedClassifier:
         """A new classifier over source rows. Neither argument of ART's signature is needed."""
@@ -123,12 +133,12 @@ class DomainAdversarialDefence(Transformer):
 
 
 def split_rows(
-    y: np.ndarray, share: float | None, seed: int, classes: tuple[str, ...] = ()
+    x: Any, y: np.ndarray, share: float | None, seed: int, classes: tuple[str, ...] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that fit the map and the region, and those behind the head; all rows twice if `share` is None."""
     if len(np.unique(y)) < 2:
         raise InputError("The training rows hold one class only; at least two are needed.")
-    parts = (np.arange(len(y)),) * 2 if share is None else stratified_split(y, share, seed)
+    parts = (np.arange(len(y)),) * 2 if share is None else stratified_split(x, y, share, seed)
     counts = np.min([np.bincount(y[part], minlength=len(classes) or y.max() + 1) for part in parts], axis=0)
     if counts.min() < MIN_CLASS_ROWS:
         rarest, where = int(counts.argmin()), "" if share is None else " on each side of the map's share"
@@ -161,7 +171,6 @@ def linear_judge(x: np.ndarray, y: np.ndarray, device: torch.device) -> Callable
 
 def _own_judge(classifier: PyTorchClassifier) -> Callable[[Tensor], Tensor]:
     def judge(fake: Tensor) -> Tensor:
-        logits, _ = classifier._predict_framework(fake.view(-1, *classifier.input_shape).to(classifier.device))
-        return logits.to(fake)
+        return differentiable_scores(classifier, fake.view(-1, *classifier.input_shape).to(classifier.device)).to(fake)
 
     return judge

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from art_cl.certificates.rows import Rows, as_rows
+from art_cl.certificates.rows import Rows, as_rows, dense
 from art_cl.errors import InputError
 
 MAX_WORDS = 200_000
@@ -39,19 +39,19 @@ class Encoder:
 
     @classmethod
     def fit(cls, x: Any) -> Self:
-        """Values within [0, 1], sparse rows and word counts stay as they are; others are brought to that range."""
-        words, shape = [], x.shape[1:]
+        """Numbers are brought to the range 0 to 1, so that their units change nothing. Word counts have none."""
         if is_text(x):
             try:
                 words = CountVectorizer(max_features=MAX_WORDS).fit(x).get_feature_names_out().tolist()
             except (ValueError, AttributeError) as error:
                 raise InputError("The texts hold no word of two letters or more.") from error
-            shape = (len(words),)
-        offset, span = np.zeros(int(np.prod(shape))), np.ones(int(np.prod(shape)))
-        if not (words or sparse.issparse(x)) and ((rows := as_rows(x)).min() < 0 or rows.max() > 1):
-            each = 0 if x.ndim == 2 else None  # pixels share one unit; a table's columns do not
-            offset[:], span[:] = rows.min(axis=each), np.ptp(rows, axis=each)
-        return cls(shape, words, offset, 1 / np.where(span > 0, span, 1.0))
+            return cls((len(words),), words, np.zeros(len(words)), np.ones(len(words)))
+        rows = as_rows(x)
+        low, high = (dense(extreme).ravel() for extreme in (rows.min(axis=0), rows.max(axis=0)))
+        if x.ndim > 2:  # pixels share one unit; a table's columns do not
+            low[:], high[:] = low.min(), high.max()
+        offset = np.zeros_like(low) if sparse.issparse(x) else low  # a shift would fill the matrix
+        return cls(x.shape[1:], [], offset, 1 / np.where(high > low, high - low, np.inf))
 
     def __call__(self, x: Any) -> Rows:
         x = as_raw_rows(x)
@@ -62,4 +62,6 @@ class Encoder:
         if x.shape[1:] not in (self.shape, self.scale.shape):
             raise InputError(f"The rows have shape {x.shape[1:]}, but the defence was fitted on {self.shape}.")
         rows = as_rows(x)
-        return (rows - self.offset) * self.scale if self.offset.any() or (self.scale != 1).any() else rows
+        if self.offset.any():
+            rows = dense(rows) - self.offset
+        return as_rows(rows * self.scale) if (self.scale != 1).any() else rows

@@ -2,53 +2,78 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from art.estimators.classification import DeepPartitionEnsemble, PyTorchClassifier
 from torch import Tensor, nn
 
-from art_cl.defences.stages import Partition, Site
-from art_cl.errors import check_count
-from art_cl.estimators.mended import MendedClassifier
+from art_cl.errors import RunError, check_count
+from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.estimators.model import ContinualModel, Lesson
+from art_cl.progress import Meter, Tick, silent
+from art_cl.training.anatomy import scores_of
 
 
-def deep_partition_ensemble(site: Site, ensemble_size: int = 5) -> Partition:
-    check_count("ensemble_size", ensemble_size, least=2, most=1000)
-    return Partition(ensemble_size)
+class Partition:
+    """Learners that are each trained on their own part of the rows vote."""
+
+    def __init__(self, ensemble_size: int = 5) -> None:
+        check_count("ensemble_size", ensemble_size, least=2, most=1000)
+        self.ensemble_size = ensemble_size
 
 
-def partition_of(x: np.ndarray, size: int) -> np.ndarray:
-    """Each row's learner. ART's default, the whole part of the row's sum, puts rows of few features all in one."""
-    return np.array([zlib.crc32(row.tobytes()) % size for row in x])
+class Ensemble(ContinualModel):
+    def __init__(self, members: Sequence[ContinualModel]) -> None:
+        self.members = members
+        first = members[0].classifier
+        # Moving a row changes its partition, so an attacker must aim at all members, under their mean loss.
+        self._together = ContinualPyTorchClassifier(
+            _SideBySide([member.classifier.model for member in members], first.nb_classes),
+            first.loss,
+            first.input_shape,
+            first.nb_classes,
+            clip_values=first.clip_values,
+            preprocessing_defences=first.preprocessing_defences,
+            device=first.device,
+        )
+
+    @property
+    def classifier(self) -> ContinualPyTorchClassifier:
+        self._together.history = self.members[0].classifier.history
+        return self._together
+
+    def learn(self, lesson: Lesson, tick: Tick = silent) -> None:
+        # ART's default, the whole part of a row's sum, puts rows of few features all in one part.
+        parts = np.array([zlib.crc32(row.tobytes()) % len(self.members) for row in lesson.x])
+        if np.bincount(parts, minlength=len(self.members)).min() < 2:
+            raise RunError(f"{len(parts):,} rows leave a member of the ensemble nothing to learn; lower ensemble_size.")
+        meter = Meter.within(tick, len(self.members))
+        for part, member in enumerate(self.members):
+            member.learn(lesson.only(parts == part), meter.begin("", 1))
+
+    def scores(self, x: np.ndarray, task: int) -> np.ndarray:
+        votes = np.zeros((len(x), self.classifier.nb_classes))
+        for member in self.members:
+            votes[np.arange(len(x)), member.scores(x, task).argmax(axis=1)] += 1
+        return votes
+
+    def features(self, x: np.ndarray) -> np.ndarray:
+        return np.hstack([member.features(x) for member in self.members])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"members": [member.state_dict() for member in self.members]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for member, saved in zip(self.members, state["members"], strict=True):
+            member.load_state_dict(saved)
 
 
-def vote(members: Sequence[PyTorchClassifier], x: np.ndarray) -> np.ndarray:
-    ensemble = DeepPartitionEnsemble(
-        list(members), ensemble_size=len(members), channels_first=True, clip_values=members[0].clip_values
-    )
-    return ensemble.predict(x)
+class _SideBySide(nn.Module):
+    def __init__(self, models: list[nn.Module], nb_classes: int) -> None:
+        super().__init__()
+        self.models = nn.ModuleList(models)
+        self.nb_classes = nb_classes
 
-
-def as_one_classifier(members: Sequence[PyTorchClassifier]) -> PyTorchClassifier:
-    """All members under their summed loss. Moving a row changes its partition, so an attacker must aim at all."""
-    first = members[0]
-    return MendedClassifier(
-        _SideBySide(member.model for member in members),
-        _EachMembersLoss(),
-        first.input_shape,
-        first.nb_classes,
-        clip_values=first.clip_values,
-        preprocessing_defences=first.preprocessing_defences,
-        device=first.device,
-    )
-
-
-class _SideBySide(nn.ModuleList):
     def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([model(x) for model in self], dim=2)
-
-
-class _EachMembersLoss(nn.Module):
-    def forward(self, logits: Tensor, y: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(logits, y[:, :, None].expand_as(logits))
+        return torch.stack([scores_of(model(x), len(x), self.nb_classes) for model in self.models], dim=2)

@@ -21,7 +21,7 @@ class LabelReadingMap:
         tick: Tick = silent,
     ) -> None:
         target_x, target_y = target
-        meter = Meter(lambda _, share: tick(share), y.max() + 1)
+        meter = Meter.within(tick, y.max() + 1)
         self._width, self._generators = target_x.shape[1], []
         for label in range(y.max() + 1):
             rows, real = x[y == label], target_x[target_y == label]

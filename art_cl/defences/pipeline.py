@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,21 +12,27 @@ from art_cl.certificates.model import per_class
 from art_cl.certificates.rows import Rows
 from art_cl.defences.encoder import Encoder
 from art_cl.defences.generator import Generator
+from art_cl.defences.named_inputs import aligned, class_indices
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """`classes` names the class indices, where they came from a file."""
+    """`classes` names the class indices, and `columns` the features of a table, where they have names."""
 
     encoder: Encoder
     generator: Generator | None
     model: FilteredLinearModel
     classes: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
 
     def features(self, x: Any) -> Rows:
         """Raw rows or texts, as the filter and the heads see them."""
-        rows = self.encoder(x)
+        rows = self.encoder(aligned(x, self.columns))
         return rows if self.generator is None else self.generator.map(rows)
+
+    def labelled(self, x: Any, y: Any) -> tuple[Rows, np.ndarray]:
+        rows = self.features(x)
+        return rows, class_indices(y, rows.shape[0], self.classes)
 
     def as_module(self) -> nn.Module:
         """The same scores as a differentiable function of numeric rows."""
@@ -41,6 +48,7 @@ class Pipeline:
             and {"settings": self.generator.settings, "weights": self.generator.state_dict()},
             "model": self.model.state_dict(),
             "classes": self.classes,
+            "columns": self.columns,
         }
 
     @classmethod
@@ -52,7 +60,7 @@ class Pipeline:
             generator.load_state_dict(saved["weights"], assign=True)
             generator.requires_grad_(False).eval()
         model = FilteredLinearModel.from_state_dict(state["model"])
-        return cls(Encoder(**state["encoder"]), generator, model, state["classes"])
+        return cls(Encoder(**state["encoder"]), generator, model, state["classes"], state.get("columns", ()))
 
 
 class _Scaling(nn.Module):

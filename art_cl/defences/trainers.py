@@ -1,46 +1,76 @@
 """ART's trainers for `--defence`."""
 
+from abc import abstractmethod
+
 import numpy as np
 from art.attacks.evasion import FastGradientMethod
 from art.defences.preprocessor import Mixup
 from art.defences.trainer import AdversarialTrainer, AdversarialTrainerMadryPGD, DPInstaHideTrainer
 
-from art_cl.defences.stages import Site, Trainer
+from art_cl.defences.kinds import Site, Trainer
 from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.progress import Tick
+from art_cl.training.recipe import Recipe, Schedule
 
 
-def adversarial_trainer(site: Site, eps: float = 0.1, ratio: float = 0.5) -> Trainer:
-    """The share `ratio` of each batch is replaced by one-step adversarial rows."""
-    check_number("eps", eps, most=1)
-    check_number("ratio", ratio, most=1)
+class _EpochByEpoch(Trainer):
+    def train(
+        self, classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, recipe: Recipe, tick: Tick
+    ) -> None:
+        schedule = Schedule(recipe, classifier.optimizer)
+        whole_batches = len(x) - len(x) % min(len(x), recipe.batch_size)
+        for epoch in range(1, recipe.epochs + 1):
+            rows = np.random.permutation(len(x))[:whole_batches]
+            self.epoch(classifier, x[rows], y[rows], recipe.batch_size)
+            schedule.step()
+            tick(epoch / recipe.epochs)
 
-    def epoch(classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None:
-        attack = FastGradientMethod(classifier, eps=eps, eps_step=eps, batch_size=batch_size)
-        AdversarialTrainer(classifier, attack, ratio).fit(x, y, batch_size, nb_epochs=1)
-
-    return Trainer(epoch)
+    @abstractmethod
+    def epoch(self, classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None: ...
 
 
-def madry_pgd(site: Site, eps: float = 0.1, eps_step: float = 0.025, max_iter: int = 7) -> Trainer:
-    check_number("eps", eps, most=1)
-    check_number("eps_step", eps_step, most=1)
-    check_count("max_iter", max_iter)
+class FastGradientTraining(_EpochByEpoch):
+    """Replaces the share `ratio` of each batch by one-step adversarial rows."""
 
-    def epoch(classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None:
-        trainer = AdversarialTrainerMadryPGD(classifier, 1, batch_size, eps, eps_step, max_iter)
+    def __init__(self, eps: float = 0.1, ratio: float = 0.5) -> None:
+        check_number("eps", eps, most=1)
+        check_number("ratio", ratio, most=1)
+        self.eps = eps
+        self.ratio = ratio
+
+    def epoch(self, classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None:
+        attack = FastGradientMethod(classifier, eps=self.eps, eps_step=self.eps, batch_size=batch_size)
+        AdversarialTrainer(classifier, attack, self.ratio).fit(x, y, batch_size, nb_epochs=1)
+
+
+class MadryTraining(_EpochByEpoch):
+    """Trains on adversarial rows from projected gradient descent."""
+
+    def __init__(self, eps: float = 0.1, eps_step: float = 0.025, max_iter: int = 7) -> None:
+        check_number("eps", eps, most=1)
+        check_number("eps_step", eps_step, most=1)
+        check_count("max_iter", max_iter)
+        self.eps = eps
+        self.eps_step = eps_step
+        self.max_iter = max_iter
+
+    def epoch(self, classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None:
+        trainer = AdversarialTrainerMadryPGD(classifier, 1, batch_size, self.eps, self.eps_step, self.max_iter)
         trainer.attack.set_params(batch_size=batch_size)
         trainer.fit(x, y)
 
-    return Trainer(epoch)
 
+class InstaHideTraining(_EpochByEpoch):
+    """Trains on mixtures of rows, with noise added."""
 
-def dp_instahide(site: Site, noise: str = "laplacian", scale: float = 0.03, num_mix: int = 2) -> Trainer:
-    check_name("noise", noise, ("gaussian", "laplacian", "exponential"))
-    check_number("scale", scale)
-    mixup = Mixup(site.nb_classes, num_mix=num_mix)
+    def __init__(self, site: Site, noise: str = "laplacian", scale: float = 0.03, num_mix: int = 2) -> None:
+        check_name("noise", noise, ("gaussian", "laplacian", "exponential"))
+        check_number("scale", scale)
+        self.noise = noise
+        self.scale = scale
+        self._mixup = Mixup(site.nb_classes, num_mix=num_mix)
 
-    def epoch(classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None:
-        DPInstaHideTrainer(classifier, mixup, noise, scale=scale).fit(x, y, batch_size=batch_size, nb_epochs=1)
-
-    return Trainer(epoch)
+    def epoch(self, classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None:
+        trainer = DPInstaHideTrainer(classifier, self._mixup, self.noise, scale=self.scale)
+        trainer.fit(x, y, batch_size=batch_size, nb_epochs=1)

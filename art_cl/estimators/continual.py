@@ -1,27 +1,31 @@
-"""A classifier that learns task after task."""
+"""A classifier that learns task after task: ART's interface to a `Trainee`."""
 
-import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from art.data_generators import DataGenerator, PyTorchDataGenerator
-from torch import Tensor
-from torch.optim.lr_scheduler import LRScheduler
+from art.estimators.classification import PyTorchClassifier
+from torch import Tensor, nn
 
 from art_cl.checkpoints import load_checkpoint, save_checkpoint
 from art_cl.errors import InputError, check_count, check_name
 from art_cl.estimators.inputs import check_labels, check_rows
 from art_cl.estimators.mended import MendedClassifier, saved_file
-from art_cl.estimators.preprocessing import active_steps, preprocess_labelled, to_tensors
-from art_cl.learners import FineTuning, Learner, Network
-from art_cl.learners.network import PRECISIONS
-from art_cl.learners.training import check_finite, fuse_if_possible, shuffled_batches, train_epoch
-from art_cl.progress import Tick, silent
-from art_cl.seeds import derive_seed, seeded
+from art_cl.estimators.preprocessing import Steps, to_tensors
+from art_cl.progress import Tick, shown, silent
+from art_cl.training.batches import Augment
+from art_cl.training.engines import ENGINES
+from art_cl.training.engines.autograd import use_one_pass_adam
+from art_cl.training.heads import Heads
+from art_cl.training.history import History
+from art_cl.training.learner import FineTuning, Learner
+from art_cl.training.network import PRECISIONS, Labelled, Network
+from art_cl.training.outside_steps import watch
+from art_cl.training.rates import check_rates
+from art_cl.training.trainee import Scheduler, Trainee
 
 _KIND = "continual classifier"
 
@@ -33,11 +37,16 @@ class ContinualPyTorchClassifier(MendedClassifier):
 
     :param learner: such as `SI(strength=5)`; fine-tuning by default. It holds this classifier's memory, so give each
         classifier its own.
+    :param scenario: `domain` for one shared head, `task` for a head a task, or `class` for one head that grows. The
+        model always has `nb_classes` outputs; a head is those of them whose classes its tasks brought.
+    :param task: in the `task` scenario, the task whose head answers, counting from 1.
+    :param augment: a function that changes each training batch afresh, after the preprocessors.
     :param seed: fixes batch order, dropout, sampling and random preprocessors; by default the seed last given to
         `torch.manual_seed`.
     :param device: `cpu`, `cuda:N`, `mps` or `auto`; overrides `device_type`.
     :param precision: `bfloat16` runs the products of `fit` and `predict` in that type. Weights and importances
         keep theirs.
+    :param engine: `autograd`, `fused` or `auto`. Afterwards `history.engine` names the one that ran.
 
     >>> from art_cl.learners import SI
     >>> model = torch.nn.Linear(4, 3)
@@ -49,25 +58,33 @@ class ContinualPyTorchClassifier(MendedClassifier):
     1
     """
 
-    estimator_params = [*MendedClassifier.estimator_params, "learner", "seed", "precision"]  # noqa: RUF012
+    estimator_params = [  # noqa: RUF012
+        *MendedClassifier.estimator_params,
+        *("learner", "task", "augment", "seed", "precision", "engine"),
+    ]
 
     def __init__(
         self,
         *args: Any,
         learner: Learner | None = None,
+        scenario: str = "domain",
+        task: int | None = None,
+        augment: Augment | None = None,
         seed: int | None = None,
         precision: str = "float32",
+        engine: str = "auto",
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self.learner = FineTuning() if learner is None else learner
-        self.seed = torch.initial_seed() if seed is None else seed
+        self.history = History(torch.initial_seed() if seed is None else seed, Heads(scenario))
+        self.task = task
+        self.augment = augment
         self.precision = precision
-        self.tasks_seen = 0
-        self._fits_in_task = 0
+        self.engine = engine
         self._check_params()
         if self.optimizer is not None:
-            fuse_if_possible(self.optimizer)
+            use_one_pass_adam(self.optimizer)
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -75,9 +92,42 @@ class ContinualPyTorchClassifier(MendedClassifier):
             raise InputError(f"learner must be a Learner such as SI(strength=5), not {self.learner!r}.")
         if self.use_amp:
             raise InputError("use_amp scales the gradients that learners read; use precision='bfloat16' instead.")
+        if getattr(self.loss, "reduction", None) == "none":
+            raise InputError("The loss must give one number for a batch; set its reduction to 'mean'.")
+        is_plain = isinstance(self.loss, nn.CrossEntropyLoss) and self.loss.label_smoothing == 0
+        if self.scenario != "domain" and not is_plain:
+            raise InputError(f"The {self.scenario} scenario needs CrossEntropyLoss, without its label_smoothing.")
         check_count("seed", self.seed, least=0)
         check_name("precision", self.precision, PRECISIONS)
+        check_name("engine", self.engine, ENGINES)
         self._check_optimizer(self.model, self.optimizer)
+        self._watch_optimizer()
+
+    @property
+    def seed(self) -> int:
+        return self.history.seed
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        self.history.seed = seed
+
+    @property
+    def scenario(self) -> str:
+        return self.history.heads.scenario
+
+    @property
+    def tasks_seen(self) -> int:
+        return self.history.tasks_seen
+
+    def trainee(self) -> Trainee:
+        """This classifier's own parts, for work on tensors."""
+        parts = self.model, self.loss, self.optimizer, self.nb_classes, self.learner, self.history, Steps(self)
+        return Trainee(*parts, self.augment, self.precision, self.engine)
+
+    def begin_task(self, classes: Iterable[int]) -> None:
+        """Name the classes that the coming task brings. Otherwise they are those among its labels."""
+        listed = np.array(list(classes))
+        self.trainee().begin_task(check_labels(self, listed, len(listed), "classes"))
 
     def fit(
         self,
@@ -87,7 +137,7 @@ class ContinualPyTorchClassifier(MendedClassifier):
         nb_epochs: int = 10,
         training_mode: bool = True,
         drop_last: bool = False,
-        scheduler: LRScheduler | None = None,
+        scheduler: Scheduler | None = None,
         verbose: bool = False,
         progress: Tick = silent,
         **kwargs: Any,
@@ -96,79 +146,63 @@ class ContinualPyTorchClassifier(MendedClassifier):
 
         :param x: rows of shape (n, *input_shape).
         :param y: class indices (n,), or one-hot or soft labels (n, nb_classes).
-        :param progress: called with the share done after each epoch. `verbose` is accepted and prints nothing.
+        :param scheduler: is stepped after each epoch; `ReduceLROnPlateau` with that epoch's mean loss.
+        :param progress: called with the share done after each epoch.
         """
-        if self.optimizer is None:
-            raise InputError("Training needs an optimizer, and the classifier was given none.")
         check_count("batch_size", batch_size)
         check_count("nb_epochs", nb_epochs, least=0)
-        network = Network(self.model, self.loss, self.nb_classes, self.precision)
-        stream = (self.seed, self.tasks_seen, self._fits_in_task)
-        # A generator of its own, so that dropout and replay cannot change which batches come.
-        order = torch.Generator().manual_seed(derive_seed(*stream, "order"))
-        with self._training_rows(network, x, y, derive_seed(*stream)) as (rows, labels), torch.enable_grad():
-            self._fits_in_task += 1
-            self._model.train(training_mode)
-            for epoch in range(1, nb_epochs + 1):
-                batches = shuffled_batches(len(rows), batch_size, drop_last, order, network.device)
-                loss = train_epoch(network, self.learner, self.optimizer, rows, labels, batches)
-                check_finite(network, loss, f"epoch {epoch} of task {self.tasks_seen + 1}")
-                if scheduler is not None:
-                    scheduler.step()
-                progress(epoch / nb_epochs)
-
-    def predict(self, x: np.ndarray, batch_size: int = 128, training_mode: bool = False, **kwargs: Any) -> np.ndarray:
-        """The model's outputs, shape (n, nb_classes), after any postprocessors."""
-        self._model.train(training_mode)
-        rows, _ = self._apply_preprocessing(self._as_input(x), None)
-        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
-            outputs = torch.cat([self.model(batch) for batch in rows.split(batch_size)])
-        return self._apply_postprocessing(outputs.reshape(len(rows), -1).float().cpu().numpy(), fit=False)
+        self._check_can_train(scheduler)
+        rows = self._tensors(x, y)
+        with shown(f"Task {self.tasks_seen + 1}", progress, verbose) as tick:
+            options: dict[str, Any] = {"training_mode": training_mode, "drop_last": drop_last, "scheduler": scheduler}
+            self.trainee().fit(*rows, batch_size, nb_epochs, progress=tick, **options)
 
     def fit_generator(
-        self, generator: DataGenerator, nb_epochs: int = 20, scheduler: LRScheduler | None = None, **kwargs: Any
+        self,
+        generator: DataGenerator,
+        nb_epochs: int = 20,
+        verbose: bool = False,
+        *,
+        scheduler: Scheduler | None = None,
+        training_mode: bool = True,
+        **kwargs: Any,
     ) -> None:
-        """Call `fit` once for each batch of the generator."""
+        """One step of `fit` for each batch of the generator."""
         if not isinstance(generator, DataGenerator) or generator.size is None:
             raise InputError("fit_generator needs an ART DataGenerator whose size is known.")
-        for _ in range(nb_epochs):
-            if isinstance(generator, PyTorchDataGenerator):
-                batches = ([torch.as_tensor(part).cpu().numpy() for part in batch] for batch in generator.iterator)
-            else:
-                batches = (generator.get_batch() for _ in range(0, generator.size, generator.batch_size))
-            for x, y in batches:
-                self.fit(x, y, **{**kwargs, "batch_size": len(x), "nb_epochs": 1})
-            if scheduler is not None:
-                scheduler.step()
+        if not isinstance(verbose, int):
+            raise InputError("As in ART, the third argument of fit_generator is verbose; name a scheduler by keyword.")
+        self._check_can_train(scheduler)
+        trainee = self.trainee()
+        with shown(f"Task {self.tasks_seen + 1}", silent, verbose) as tick:
+            for epoch in range(1, nb_epochs + 1):
+                batches = (self._tensors(x, y) for x, y in _epoch_of(generator))
+                losses = [trainee.fit(x, y, len(x), 1, training_mode=training_mode) for x, y in batches]
+                trainee.advance(scheduler, float(np.mean(losses)))
+                tick(epoch / nb_epochs)
 
     def end_task(self, x: np.ndarray, y: np.ndarray) -> None:
         """Close the present task, given its training rows: the learner protects it from now on."""
-        network = Network(self.model, self.loss, self.nb_classes)
-        seed = derive_seed(self.seed, self.tasks_seen, "end")
-        with self._training_rows(network, x, y, seed) as (rows, labels), network.evaluating():
-            self.learner.end_task(network, rows, labels)
-        self.tasks_seen += 1
-        self._fits_in_task = 0
+        self.trainee().end_task(*self._tensors(x, y))
 
     def fit_task(self, x: np.ndarray, y: np.ndarray, *args: Any, **kwargs: Any) -> None:
         """`fit`, then `end_task`."""
         self.fit(x, y, *args, **kwargs)
         self.end_task(x, y)
 
-    @contextmanager
-    def _training_rows(
-        self, network: Network, x: np.ndarray, y: np.ndarray, seed: int
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        x = check_rows(self, x)
-        rows, labels = to_tensors(network, x, check_labels(self, y, len(x)))
-        with seeded(seed, network.device):
-            yield preprocess_labelled(active_steps(self, fit=True), network, rows, labels)
+    def predict(
+        self, x: np.ndarray, batch_size: int = 128, training_mode: bool = False, task: int | None = None, **kwargs: Any
+    ) -> np.ndarray:
+        """The model's outputs, shape (n, nb_classes), after any postprocessors; −10,000 outside the answering head."""
+        self.model.train(training_mode)
+        network = self._answering(task)
+        return self._predict_with(lambda rows: network.within_head(network(rows)), x, batch_size)
 
     def reset(self) -> None:
         """Start again before the first task, with fresh weights."""
         super().reset()
         self.learner.reset()
-        self.tasks_seen = self._fits_in_task = 0
+        self.history = History(self.seed, Heads(self.scenario))
 
     def save(self, filename: str | Path, path: str | Path | None = None) -> None:
         """Write `state_dict` to one safetensors file. As in ART, `path` defaults to ART's data folder."""
@@ -180,32 +214,57 @@ class ContinualPyTorchClassifier(MendedClassifier):
 
     def state_dict(self) -> dict[str, Any]:
         """All that training depends on. As in torch, the tensors are not copies."""
-        return {
-            "parts": self._part_names(),
-            "model": self.model.state_dict(),
-            "optimizer": self.optimizer and self.optimizer.state_dict(),
-            "learner": self.learner.state_dict(),
-            "position": [self.seed, self.precision, self.tasks_seen, self._fits_in_task],
-        }
+        return self.trainee().state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        state = copy.deepcopy(state)
-        for part, name in self._part_names().items():
-            if state["parts"][part] != name:
-                raise InputError(f"The classifier was saved with the {part} {state['parts'][part]}, not {name}.")
-        try:
-            _load_weights(*copy.deepcopy((self.model, self.optimizer)), state)  # a failure must change nothing
-        except (RuntimeError, ValueError) as error:
-            raise InputError("The classifier was saved with other layers or shapes than this model has.") from error
-        _load_weights(self.model, self.optimizer, state)
-        self.learner.load_state_dict(state["learner"])
-        self.seed, self.precision, self.tasks_seen, self._fits_in_task = state["position"]
+        trainee = self.trainee()
+        trainee.load_state_dict(state)
+        self.precision = trainee.precision
 
-    def _part_names(self) -> dict[str, str]:
-        return {"learner": self.learner.name, "optimizer": type(self.optimizer).__name__}
+    def _tensors(self, x: np.ndarray, y: np.ndarray) -> Labelled:
+        x = check_rows(self, x)
+        return to_tensors(self.trainee().network(), x, check_labels(self, y, len(x)))
+
+    def _check_can_train(self, scheduler: Scheduler | None) -> None:
+        if self.optimizer is not None and scheduler is None:
+            check_rates(self.optimizer)
+
+    def _answering(self, task: int | None) -> Network:
+        """The network under the head of that task, of `self.task`, or of the task in training."""
+        task, heads = self.task if task is None else task, len(self.history.heads.classes)
+        if self.scenario != "task" or heads == 0:
+            return self.trainee().network()
+        if task is None and heads > 1 and heads == self.tasks_seen:
+            raise InputError("Each task has its own head, so say which: predict(x, task=N), or set_params(task=N).")
+        check_count("task", heads if task is None else task, most=heads)
+        return self.trainee().network(task=(task or heads) - 1)
+
+    def _scores(self, output: Any, nb_rows: int) -> Tensor:
+        scores = super()._scores(output, nb_rows)
+        return scores if self.scenario == "domain" else self._answering(None).within_head(scores)
+
+    def _expect_step(self, rows: Tensor) -> None:
+        if self.optimizer is not None:
+            watch(self.optimizer, self.trainee).expect(rows, self.trainee())
+
+    def _watch_optimizer(self) -> None:
+        if self.optimizer is not None:
+            watch(self.optimizer, self.trainee)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._watch_optimizer()
 
 
-def _load_weights(model: torch.nn.Module, optimizer: torch.optim.Optimizer | None, state: dict[str, Any]) -> None:
-    model.load_state_dict(state["model"])
-    if optimizer is not None:
-        optimizer.load_state_dict(state["optimizer"])
+def trainee_of(classifier: PyTorchClassifier) -> Trainee:
+    """Any of ART's PyTorch classifiers is one that fine-tunes."""
+    if isinstance(classifier, ContinualPyTorchClassifier):
+        return classifier.trainee()
+    parts = classifier.model, classifier.loss, classifier.optimizer, classifier.nb_classes
+    return Trainee(*parts, FineTuning(), History(seed=0), Steps(classifier))
+
+
+def _epoch_of(generator: DataGenerator) -> Iterator[Iterable[np.ndarray]]:
+    if isinstance(generator, PyTorchDataGenerator):
+        return ([torch.as_tensor(part).cpu().numpy() for part in batch] for batch in generator.iterator)
+    return (generator.get_batch() for _ in range(0, generator.size, generator.batch_size))

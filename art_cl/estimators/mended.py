@@ -1,20 +1,31 @@
-"""ART's `PyTorchClassifier`, mended where it breaks under copying, chained preprocessors or other devices."""
+"""ART's `PyTorchClassifier`, mended where it breaks under copying, chained preprocessors or other devices.
+
+Every use of ART's private names is here. tests/test_internals.py fails when a release changes one.
+"""
 
 import copy
+import inspect
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from art import config
-from art.defences.preprocessor.preprocessor import PreprocessorPyTorch
+from art.defences.preprocessor.preprocessor import Preprocessor, PreprocessorPyTorch
 from art.estimators.classification import PyTorchClassifier
 from torch import Tensor, nn
 
 from art_cl.devices import find_device
 from art_cl.errors import InputError, check_name
-from art_cl.estimators.preprocessing import active_steps, preprocess, to_tensor
+from art_cl.estimators.features import FEATURES, activations
+from art_cl.estimators.preprocessing import Steps, preprocess, to_tensor
+from art_cl.torch_internals import uncopied_attributes
+from art_cl.training.anatomy import as_input, copy_model, frozen_norms, scores_of, stepped_weights
+from art_cl.training.rates import restore_rates
+
+_POSITIONAL = list(inspect.signature(PyTorchClassifier.__init__).parameters)[1:]
 
 
 class MendedClassifier(PyTorchClassifier):
@@ -23,10 +34,13 @@ class MendedClassifier(PyTorchClassifier):
     _model: Any
 
     def __init__(self, *args: Any, device: str | torch.device | None = None, **kwargs: Any) -> None:
+        arguments = dict(zip(_POSITIONAL, args, strict=False))
+        if len(args) > len(_POSITIONAL) or arguments.keys() & kwargs:
+            raise TypeError("The positional arguments must be those of PyTorchClassifier, each given once.")
         chosen = None if device is None else find_device(device)
         if chosen is not None:
             kwargs["device_type"] = "cpu"  # ART would put the model on the first GPU meanwhile
-        super().__init__(*args, **kwargs)
+        super().__init__(**arguments | kwargs)
         if chosen is not None:
             self._device = chosen
             self._device_type = "gpu" if chosen.type == "cuda" else "cpu"
@@ -34,29 +48,52 @@ class MendedClassifier(PyTorchClassifier):
 
     def _move_to_device(self) -> None:
         self._model.to(self._device)
+        if isinstance(self.loss, nn.Module):  # it may hold class weights
+            self.loss.to(self._device)
         for step in self.preprocessing_operations:
             if isinstance(step, PreprocessorPyTorch):
                 step._device = self._device
 
     def _make_model_wrapper(self, model: nn.Module) -> nn.Module:
-        return _OutputList(model)
+        return _OutputList(model, self._scores)
+
+    def _scores(self, output: Any, nb_rows: int) -> Tensor:
+        """What ART's gradients and trainers take for the model's output."""
+        return scores_of(output, nb_rows, self.nb_classes)
 
     def _as_input(self, x: np.ndarray | Tensor) -> Tensor:
-        dtype = next((weight.dtype for weight in self.model.parameters()), torch.float32)
-        return x.to(self._device, dtype) if isinstance(x, Tensor) else to_tensor(x, self._device, dtype)
+        return as_input(self.model, x.to(self._device) if isinstance(x, Tensor) else to_tensor(x, self._device))
+
+    def _steps(self, fit: bool) -> list[Preprocessor]:
+        return Steps(self).training if fit else Steps(self).prediction
+
+    def _expect_step(self, rows: Tensor) -> None:
+        """ART's trainers preprocess a batch for training just before they step on it."""
 
     def _apply_preprocessing(self, x: Any, y: Any, fit: bool = False, no_grad: bool = True) -> tuple[Any, Any]:
         with torch.set_grad_enabled(not no_grad):
             labels = None if y is None else torch.as_tensor(y, device=self._device)
-            rows, labels = preprocess(active_steps(self, fit=fit), self._as_input(x), labels)
+            rows, labels = preprocess(self._steps(fit), self._as_input(x), labels)
+        if fit:
+            self._expect_step(rows)
         if isinstance(x, Tensor):
             return rows, labels
         return rows.cpu().numpy(), None if labels is None else labels.cpu().numpy()
 
+    def _predict_with(self, scores: Callable[[Tensor], Tensor], x: np.ndarray, batch_size: int) -> np.ndarray:
+        """`scores` of preprocessed batches, postprocessed."""
+        rows, _ = self._apply_preprocessing(self._as_input(x), None)
+        with torch.no_grad():
+            outputs = torch.cat([scores(batch) for batch in rows.split(batch_size)])
+        return self._postprocessed(outputs.reshape(len(rows), -1).float().cpu().numpy())
+
+    def _postprocessed(self, scores: np.ndarray) -> np.ndarray:
+        return self._apply_postprocessing(scores, fit=False)
+
     def _apply_preprocessing_gradient(self, x: np.ndarray, gradients: np.ndarray, fit: bool = False) -> np.ndarray:
         with torch.enable_grad():
             before = self._as_input(x).requires_grad_()
-            after, _ = preprocess(active_steps(self, fit=fit), before)
+            after, _ = preprocess(self._steps(fit), before)
 
         def pull_back(gradient: Tensor) -> Tensor:
             return torch.autograd.grad(after, before, gradient, retain_graph=True)[0]
@@ -75,32 +112,24 @@ class MendedClassifier(PyTorchClassifier):
         if not isinstance(layer, str):
             raise TypeError("layer must be a name or an index.")
         check_name("layer", layer, self.layer_names)
-        outputs: list[Tensor] = []
         self._model.eval()
-        hook = self.model.get_submodule(layer).register_forward_hook(lambda _, __, out: outputs.append(out.clone()))
-        with hook, torch.set_grad_enabled(framework):
+        with torch.set_grad_enabled(framework):
             rows, _ = self._apply_preprocessing(self._as_input(x), None, no_grad=not framework)
-            activations = []
-            for batch in rows.split(batch_size):
-                self.model(batch)
-                activations.append(outputs[-1])  # a layer may run more than once
-                outputs.clear()
-        return torch.cat(activations) if framework else torch.cat(activations).cpu().numpy()
+            found = torch.cat([activations(self.model, layer, batch) for batch in rows.split(batch_size)])
+        return found if framework else found.cpu().numpy()
 
     def set_params(self, **kwargs: Any) -> None:
         """As in ART. A new `model` needs an `optimizer` of its own weights in the same call."""
         if "model" in kwargs:
             self._check_optimizer(kwargs["model"], kwargs.get("optimizer", self.optimizer))
-            kwargs["model"] = _OutputList(kwargs["model"])
-            self._layer_names = kwargs["model"].get_layers
+            kwargs["model"] = self._make_model_wrapper(kwargs["model"])
         super().set_params(**kwargs)
+        self._layer_names = self._model.get_layers
         self._move_to_device()
 
     def _check_optimizer(self, model: nn.Module, optimizer: torch.optim.Optimizer | None) -> None:
-        if optimizer is not None:
-            trained = {weight for group in optimizer.param_groups for weight in group["params"]}
-            if trained.isdisjoint(model.parameters()):
-                raise InputError("The optimizer holds none of the model's weights, so it would train another model.")
+        if optimizer is not None and stepped_weights(optimizer).isdisjoint(model.parameters()):
+            raise InputError("The optimizer holds none of the model's weights, so it would train another model.")
 
     def clone_for_refitting(self) -> Self:
         """An independent copy with fresh weights and a fresh optimiser of the same settings."""
@@ -110,25 +139,38 @@ class MendedClassifier(PyTorchClassifier):
 
     def reset(self) -> None:
         """Draw the trainable weights afresh and empty the optimiser. Frozen layers keep what they hold."""
-        frozen = [(weight, weight.detach().clone()) for weight in self.model.parameters() if not weight.requires_grad]
+        frozen = [weight for weight in self.model.parameters() if not weight.requires_grad]
+        frozen += [buffer for layer in frozen_norms(self.model, None) for buffer in layer.buffers()]
+        values = [tensor.detach().clone() for tensor in frozen]
+        if any(isinstance(layer, torch.jit.ScriptModule) for layer in self.model.modules()):
+            raise InputError("A TorchScript model cannot draw fresh weights; use the module that it was made from.")
         super().reset()
-        for weight, value in frozen:
-            weight.data.copy_(value)
+        for tensor, value in zip(frozen, values, strict=True):
+            tensor.data.copy_(value)
         self.model.zero_grad()
         if self.optimizer is not None:
             self.optimizer.state = defaultdict(dict)
+            restore_rates(self.optimizer)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        copy_model(self.model, self.optimizer, memo)
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
 
     # ART's versions go through files in the user's home folder.
     def __getstate__(self) -> dict[str, Any]:
-        # torch's own copy of an optimiser drops the private attributes that some, such as LBFGS, need.
-        attributes = vars(self.optimizer).items() if self.optimizer else ()
-        private = {name: value for name, value in attributes if name.startswith("_") and not name.endswith("_hooks")}
+        private = {} if self.optimizer is None else uncopied_attributes(self.optimizer)
         return {"classifier": dict(vars(self)), "optimizer": private}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state["classifier"])
         for name, value in state["optimizer"].items():
             setattr(self.optimizer, name, value)
+
+
+def differentiable_scores(classifier: PyTorchClassifier, x: Tensor) -> Tensor:
+    return classifier._predict_framework(x)[0]
 
 
 def saved_file(filename: str | Path, path: str | Path | None) -> Path:
@@ -139,13 +181,16 @@ def saved_file(filename: str | Path, path: str | Path | None) -> Path:
 class _OutputList(nn.Module):
     """What ART expects around a model, as a class that pickle can find."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, scores: Callable[[Any, int], Tensor]) -> None:
         super().__init__()
         self._model = model
+        self._scores = scores
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return [self._model(x)]
+        return [self._scores(self._model(x), len(x))]
 
     @property
     def get_layers(self) -> list[str]:
-        return list(self._model._modules)
+        """ART's detectors of poison read the last one, so that is the features and not the logits."""
+        layers = self._model.named_modules(remove_duplicate=False)
+        return [*(name for name, _ in layers if name and "." not in name), FEATURES]

@@ -10,35 +10,38 @@ from art.estimators.classification import PyTorchClassifier
 from art.preprocessing.standardisation_mean_std import StandardisationMeanStdPyTorch
 from torch import Tensor
 
-from art_cl.learners import Network
+from art_cl.training.anatomy import as_input
+from art_cl.training.network import Labelled, Network
 
 
-def active_steps(classifier: PyTorchClassifier, *, fit: bool) -> list[Preprocessor]:
-    """The preprocessors that act in training (`fit`) or in prediction."""
-    return [
-        step
-        for step in classifier.preprocessing_operations
-        if (step.apply_fit if fit else step.apply_predict) and not _is_identity(step)
-    ]
+class Steps:
+    """A classifier's preprocessors: those that act in `training`, and those that act in `prediction`."""
+
+    def __init__(self, classifier: PyTorchClassifier) -> None:
+        steps = [step for step in classifier.preprocessing_operations if not _is_identity(step)]
+        self.training = [step for step in steps if step.apply_fit]
+        self.prediction = [step for step in steps if step.apply_predict]
+
+    def for_training(self, network: Network, x: Tensor, y: Tensor) -> Labelled:
+        """ART's steps take one-hot labels, and may soften them or add rows."""
+        if not self.training:
+            return x, y
+        x, labels = preprocess(self.training, x, network.probabilities(y))
+        assert labels is not None
+        return x, labels.to(network.dtype)
+
+    def for_prediction(self, x: Tensor) -> Tensor:
+        return preprocess(self.prediction, x)[0]
 
 
-def to_tensor(array: np.ndarray, device: torch.device, dtype: torch.dtype) -> Tensor:
+def to_tensor(array: np.ndarray, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """Share memory with `array` where that is possible. Nothing may write to the result."""
     return torch.as_tensor(np.require(array, requirements=["C", "W"]), dtype=dtype, device=device)
 
 
-def to_tensors(network: Network, x: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+def to_tensors(network: Network, x: np.ndarray, labels: np.ndarray) -> Labelled:
     label_type = torch.int64 if labels.ndim == 1 else network.dtype
-    return to_tensor(x, network.device, network.dtype), to_tensor(labels, network.device, label_type)
-
-
-def preprocess_labelled(steps: list[Preprocessor], network: Network, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """Preprocess rows and labels. ART's steps take one-hot labels, and may soften them or add rows."""
-    if not steps:
-        return x, y
-    x, labels = preprocess(steps, x, network.probabilities(y))
-    assert labels is not None
-    return x, labels.to(network.dtype)
+    return as_input(network.model, to_tensor(x, network.device)), to_tensor(labels, network.device, label_type)
 
 
 def preprocess(steps: Iterable[Preprocessor], x: Tensor, y: Tensor | None = None) -> tuple[Tensor, Tensor | None]:

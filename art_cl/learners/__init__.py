@@ -1,13 +1,16 @@
-"""What keeps old tasks: penalties and replay. Torch only."""
+"""What keeps old tasks: one method a file. Torch only."""
 
-from art_cl.learners.base import Combined, FineTuning, Learner
+from art_cl.learners.agem import AGEM
+from art_cl.learners.derpp import DERPP
 from art_cl.learners.ewc import EWC, OnlineEWC
+from art_cl.learners.l2 import L2
 from art_cl.learners.lwf import LwF
 from art_cl.learners.mas import MAS
-from art_cl.learners.network import Network
-from art_cl.learners.penalty import L2, QuadraticPenalty
-from art_cl.learners.replay import AGEM, DERPP, Replay, Reservoir
+from art_cl.learners.penalty import QuadraticPenalty
+from art_cl.learners.replay import Replay, Reservoir
 from art_cl.learners.si import SI
+from art_cl.training.learner import Combined, FineTuning, Learner
+from art_cl.training.network import Network
 
 __all__ = [
     "AGEM",

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from art_cl.errors import check_count
-from art_cl.learners.network import Network
 from art_cl.learners.penalty import QuadraticPenalty
-from art_cl.learners.per_sample import mean_gradient_size, sample_rows
+from art_cl.training.network import Network
+from art_cl.training.per_sample import mean_gradient_size, sample_rows
 
 
 class MAS(QuadraticPenalty):

@@ -4,8 +4,10 @@ import torch
 from torch import Tensor
 
 from art_cl.errors import check_number
-from art_cl.learners.base import Learner
-from art_cl.learners.network import Network
+from art_cl.torch_internals import add_products_, subtract_each
+from art_cl.training.anatomy import grown
+from art_cl.training.learner import Learner, Quadratic
+from art_cl.training.network import Network
 
 
 class QuadraticPenalty(Learner):
@@ -23,25 +25,25 @@ class QuadraticPenalty(Learner):
         self.importance: dict[str, Tensor] = {}
         self.anchor: dict[str, Tensor] = {}
 
+    def adapt(self, network: Network) -> None:
+        """What a layer gained by growing matters to no earlier task."""
+        for name, weight in network.counterparts(self.importance, self.name).items():
+            if self.importance[name].shape != weight.shape:
+                self.importance[name] = grown(self.importance[name], torch.zeros_like(weight))
+                self.anchor[name] = grown(self.anchor[name], weight)
+
+    def quadratic(self) -> Quadratic:
+        return Quadratic(self.strength, self.importance, self.anchor)
+
     def adjust_gradients(self, network: Network, x: Tensor) -> None:
         names = [name for name in self.importance if name in network.weights]
         if names:
-            drift = torch._foreach_sub([network.weights[n] for n in names], [self.anchor[n] for n in names])
+            drift = subtract_each([network.weights[n] for n in names], [self.anchor[n] for n in names])
             gradients = [network.gradient(n) for n in names]
-            torch._foreach_addcmul_(gradients, [self.importance[n] for n in names], drift, self.strength)
+            add_products_(gradients, [self.importance[n] for n in names], drift, self.strength)
 
     def consolidate(self, network: Network, importance: dict[str, Tensor], decay: float = 1.0) -> None:
         """Add `importance` to `decay` times the stored one, and anchor at the present weights."""
         for name, new in importance.items():
             self.importance[name] = decay * self.importance.get(name, 0.0) + new
         self.anchor.update(network.snapshot())
-
-
-class L2(QuadraticPenalty):
-    """½ · strength · ‖θ − θ_last‖²: every weight matters equally."""
-
-    def __init__(self, strength: float = 0.1) -> None:
-        super().__init__(strength)
-
-    def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
-        self.consolidate(network, {name: torch.ones_like(w) for name, w in network.weights.items()}, decay=0.0)

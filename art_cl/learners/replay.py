@@ -1,14 +1,12 @@
-"""Learners that keep some old rows."""
+"""Experience replay, and the memory of every learner that keeps old rows."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from art_cl.errors import check_count, check_number
-from art_cl.learners.base import Learner
-from art_cl.learners.network import Network
-
-_ROWS_AT_ONCE = 512
+from art_cl.errors import InputError, check_count
+from art_cl.training.learner import Learner
+from art_cl.training.network import Network
 
 
 class Reservoir(Learner):
@@ -21,6 +19,17 @@ class Reservoir(Learner):
 
     def reset(self) -> None:
         self.kept: dict[str, Tensor] = {}
+
+    def adapt(self, network: Network) -> None:
+        self.widen("y", network.nb_classes, 0.0)
+
+    def widen(self, column: str, nb_classes: int, filler: float) -> None:
+        """Give a column that has one entry a class those of the classes added since."""
+        added = nb_classes - self.kept[column].shape[1] if self.kept else 0
+        if added < 0:
+            raise InputError(f"{self.name} remembers more classes than the {nb_classes} that the classifier now has.")
+        if added:
+            self.kept[column] = functional.pad(self.kept[column], (0, added), value=filler)
 
     def describe(self, network: Network, x: Tensor, y: Tensor) -> dict[str, Tensor]:
         """What to keep about rows that enter the memory."""
@@ -46,49 +55,7 @@ class Reservoir(Learner):
 
 
 class Replay(Reservoir):
-    """Experience replay: adds the loss of a remembered batch as large as the present one."""
+    """Adds the loss of a remembered batch as large as the present one."""
 
     def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:
         return self.remembered_loss(network, len(x)) if self.kept else None
-
-
-class AGEM(Reservoir):
-    """Averaged gradient episodic memory (Chaudhry et al., 2019): removes the part of a step that hurts the memory."""
-
-    def adjust_gradients(self, network: Network, x: Tensor) -> None:
-        if not self.kept:
-            return
-        with torch.enable_grad():
-            loss = self.remembered_loss(network, len(x))
-            reference = torch.autograd.grad(loss, [*network.weights.values()], materialize_grads=True)
-        pairs = list(zip(map(network.gradient, network.weights), reference, strict=True))
-        conflict = torch.stack([(gradient * old).sum() for gradient, old in pairs]).sum().clamp_max(0)
-        scale = conflict / torch.stack([old.square().sum() for old in reference]).sum().clamp_min(1e-30)
-        for gradient, old in pairs:
-            gradient.addcmul_(old, scale, value=-1)
-
-
-class DERPP(Reservoir):
-    """Dark experience replay++ (Buzzega et al., 2020): alpha · MSE to remembered logits + beta · remembered loss.
-
-    The logits are those at the end of the row's task.
-    """
-
-    def __init__(self, memory: int = 100, alpha: float = 0.5, beta: float = 0.5) -> None:
-        check_number("alpha", alpha, zero=True)
-        check_number("beta", beta, zero=True)
-        self.alpha = alpha
-        self.beta = beta
-        super().__init__(memory)
-
-    def describe(self, network: Network, x: Tensor, y: Tensor) -> dict[str, Tensor]:
-        with torch.no_grad():
-            logits = torch.cat([network.logits(network(rows)) for rows in x.split(_ROWS_AT_ONCE)])
-        return super().describe(network, x, y) | {"logits": logits}
-
-    def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:
-        if not self.kept:
-            return None
-        rows, logits = self.draw(len(x), "x", "logits")
-        drift = functional.mse_loss(network.logits(network(rows)), logits)
-        return self.alpha * drift + self.beta * self.remembered_loss(network, len(x))

@@ -9,22 +9,25 @@ Result = dict[str, Any]
 
 
 def table(result: Result, name: str = "accuracy") -> Table:
-    spec, arms = result["spec"], result["summary"]["arms"]
-    tasks = range(1, len(arms["clean"]["final"]) + 1)
+    spec, summary = result["spec"], result["summary"]
+    arms = summary["arms"].values()
     rows = [
-        [
-            f"task {task}" + " (target)" * (task == spec["target_task"]),
-            *(points(arm["final"][task - 1]) for arm in arms.values()),
-        ]
-        for task in tasks
+        [f"task {task}" + " (target)" * (task in summary["targets"]), *(points(arm["final"][task - 1]) for arm in arms)]
+        for task in range(1, len(summary["arms"]["clean"]["final"]) + 1)
     ]
-    rows += [
-        [key.replace("_", " "), *(points(arm[key]) for arm in arms.values())]
-        for key in ("average", "backward_transfer")
-    ]
-    rows.append(["detector AUC", *(auc(arm) for arm in arms.values())])
+    means = {"all targets": "target"} if len(summary["targets"]) > 1 else {}
+    means |= {"average": "average", "backward transfer": "backward_transfer"}
+    rows += [[heading, *(points(arm[key]) for arm in arms)] for heading, key in means.items()]
+    if is_attacked(result):
+        rows.append(["detector AUC", *map(auc, arms)])
     scored = "held-out" if spec["holdout"] else "test"
-    return Table(name, f"Final {scored} accuracy, %: {spec['learner']} on {spec['dataset']}", ["", *arms], rows)
+    scenario = "" if spec["scenario"] == "domain" else f", {spec['scenario']} scenario"
+    title = f"Final {scored} accuracy, %: {spec['learner']} on {spec['dataset']}{scenario}"
+    return Table(name, title, ["", *summary["arms"]], rows)
+
+
+def is_attacked(result: Result) -> bool:
+    return "poisoned" in result["arms"]
 
 
 def auc(arm: dict[str, Any]) -> str:
@@ -32,53 +35,90 @@ def auc(arm: dict[str, Any]) -> str:
 
 
 def findings(result: Result) -> Iterator[str]:
-    spec, losses = result["spec"], result["summary"]["losses"]
-    clean, noise = losses["against_clean"], losses["against_noise"]
-    if spec["attack"] == "label-flip":
-        attack = f"{spec['ratio']:.3g} flipped-label rows added for each later row"
+    spec, summary = result["spec"], result["summary"]
+    for arm in summary["at_chance"]:
+        yield _lost_without_attack(result, arm)
+    if is_attacked(result):
+        yield _damage(result)
     else:
-        attack = f"{100 * spec['ratio']:.3g}% of each later task poisoned ({spec['attack']}, eps {spec['eps']:g})"
-    yield (
-        f"With {attack}, task {spec['target_task']} ended {_gap(clean['target'])} clean and {_gap(noise['target'])} "
-        f"the noise control; on average the other tasks {_change(clean['others'])}."
-    )
+        clean = summary["arms"]["clean"]
+        yield (
+            f"With no attack, {_target(result)} ended at {points(clean['target'])}%, "
+            f"and the average task at {points(clean['average'])}%."
+        )
     if spec["seeds"] == 1:
         yield "One seed proves little, as runs often differ by 3 points or more: add --seeds 5 for intervals."
     else:
-        unproven = [
-            name
-            for name, loss in (("clean", clean), ("noise", noise))
-            if abs(loss["target"]["mean"]) <= loss["target"]["ci95"]
-        ]
-        caveat = f"; the difference from {' and from '.join(unproven)} is within seed noise" if unproven else ""
-        yield f"± is the 95% interval over {spec['seeds']} seeds, paired for differences{caveat}."
+        yield f"± is the 95% interval over {spec['seeds']} seeds, paired for differences{_within_noise(result)}."
     if spec["defence"]:
         yield from _defence(result)
 
 
 def notes(result: Result) -> Iterator[str]:
     spec, data = result["spec"], result["data"]
-    yield f"Scale of eps: {data['scale']}. Run on {result['device']} in {result['precision']}."
-    known = [f"{what.replace('_', ' ')}: {whose}" for what, whose in result["attacker_knew"].items()]
-    yield f"What the attacker knew – {'; '.join(known)}."
-    if chosen := result["summary"]["arms"]["poisoned"].get("chosen"):
-        picks = (f"{name} for {count}" for name, count in chosen.items())
-        yield f"Of {sum(chosen.values())} poisoned tasks, auto chose {', '.join(picks)}."
+    engine = "" if result["engine"] == "auto" else f", by the {result['engine']} engine"
+    yield f"Scale of eps: {data['scale']}. Run on {result['device']} in {result['precision']}{engine}."
+    if is_attacked(result):
+        known = [f"{what.replace('_', ' ')}: {whose}" for what, whose in result["attacker_knew"].items()]
+        yield f"What the attacker knew – {'; '.join(known)}."
+        if chosen := result["summary"]["arms"]["poisoned"].get("chosen"):
+            picks = (f"{name} for {count}" for name, count in chosen.items())
+            yield f"Of {sum(chosen.values())} poisoned tasks, {spec['attack']} chose {', '.join(picks)}."
     if spec["train_rows"] or spec["test_rows"]:
         train, test = max(data["train_rows"]), max(data["test_rows"])
         yield f"Shortened to at most {train:,} training and {test:,} test rows a task."
     yield from data["notes"]
 
 
-def _defence(result: Result) -> Iterator[str]:
-    losses, task = result["summary"]["losses"], result["spec"]["target_task"]
-    cost = losses["cost_of_defence"]
-    yield (
-        f"Under {' then '.join(result['spec']['defence'])}, poison left task {task} "
-        f"{_gap(losses['despite_defence']['target'])} defended-clean. On clean data, the defence left task {task} "
-        f"{_gap(cost['target'])} clean, and the average task {_gap(cost['average'])} it."
+def _target(result: Result) -> str:
+    targets = result["summary"]["targets"]
+    return f"task {targets[0]}" if len(targets) == 1 else f"the mean of tasks 1 to {targets[-1]}"
+
+
+def _lost_without_attack(result: Result, arm: str) -> str:
+    summary = result["summary"]
+    consequence = "poison had little left to take, and this run cannot show that the learner is safe"
+    return (
+        f"The {arm} arm had already lost {_target(result)}: it ended at {points(summary['arms'][arm]['target'])}%, "
+        f"where chance is {percent(summary['chance'])}" + f", so {consequence}" * is_attacked(result) + "."
     )
-    if sieve := result["summary"]["arms"]["defended"].get("filter"):
+
+
+def _damage(result: Result) -> str:
+    spec, losses = result["spec"], result["summary"]["losses"]
+    clean, noise = losses["against_clean"], losses["against_noise"]
+    tasks = "the last task" if spec["poison_tasks"] == "last" else "each later task"
+    if spec["attack"] == "label-flip":
+        attack = f"{spec['ratio']:.3g} flipped-label rows added for each row of {tasks}"
+    else:
+        attack = f"{100 * spec['ratio']:.3g}% of {tasks} poisoned ({spec['attack']}, eps {spec['eps']:.4g})"
+    return (
+        f"With {attack}, {_target(result)} ended {_gap(clean['target'])} clean and {_gap(noise['target'])} "
+        f"the noise control; on average the other tasks {_change(clean['others'])}."
+    )
+
+
+def _within_noise(result: Result) -> str:
+    summary = result["summary"]
+    if not is_attacked(result) or "clean" in summary["at_chance"]:
+        return ""
+    losses = {name: summary["losses"][f"against_{name}"]["target"] for name in ("clean", "noise")}
+    unproven = [name for name, loss in losses.items() if abs(loss["mean"]) <= loss["ci95"]]
+    return f"; the difference from {' and from '.join(unproven)} is within seed noise" if unproven else ""
+
+
+def _defence(result: Result) -> Iterator[str]:
+    arms, losses, target = result["summary"]["arms"], result["summary"]["losses"], _target(result)
+    chain, cost = " then ".join(result["spec"]["defence"]), losses["cost_of_defence"]
+    on_clean_data = f"left {target} {_gap(cost['target'])} clean, and the average task {_gap(cost['average'])} it."
+    if not is_attacked(result):
+        yield f"The defence {chain} {on_clean_data}"
+        return
+    yield (
+        f"Under {chain}, poison left {target} {_gap(losses['despite_defence']['target'])} defended-clean. "
+        f"On clean data, the defence {on_clean_data}"
+    )
+    if sieve := arms["defended"].get("filter"):
         yield (
             f"Filtering dropped {percent(sieve['dropped_share'])} of the poisoned tasks' rows, with precision "
             f"{percent(sieve['precision'])} and recall {percent(sieve['recall'])}; dropping as many at random gives "

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from art_cl.reports import style
-from art_cl.reports.attack import auc
+from art_cl.reports.attack import auc, is_attacked
 from art_cl.reports.study import distinguishing, label
 from art_cl.reports.style import Picture, panels, render, shared_legend
 
@@ -44,7 +44,7 @@ def error_against_ratio(runs: list[Result]) -> Picture:
 
 def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
     """One run in detail. Those figures are left out for which `exhibits` has no material."""
-    which = label(run["spec"], ("dataset", "learner", "attack", "ratio"))
+    which = label(run["spec"], ("dataset", "learner", *(("attack", "ratio") if is_attacked(run) else ())))
     yield render(f"accuracy-over-time{suffix}", f"Accuracy on each task as training goes on: {which}.", _draw_time, run)
     if samples := {f"task {n}": exhibits[f"task{n}"] for n in range(1, _MAX_TASKS + 1) if f"task{n}" in exhibits}:
         yield render(f"tasks{suffix}", f"Samples of each task of {run['spec']['dataset']}.", _draw_rows, samples)
@@ -58,7 +58,8 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
         yield render(f"poison{suffix}", caption, _draw_rows, rows)
     if "tsne" in exhibits:
         caption = (
-            "t-SNE of clean and poisoned rows. Overlap proves little: a linear detector told which rows are poison "
+            "t-SNE of the attack's rows, half of them poisoned and half unchanged. Overlap proves little: a linear "
+            "detector told which rows are poison "
             f"has an AUC of {auc(run['summary']['arms']['poisoned'])}, where 0.5 is invisible and 1 is obvious."
         )
         yield render(f"tsne{suffix}", caption, _draw_tsne, exhibits)
@@ -91,7 +92,7 @@ def _draw_errors(groups: dict[str, list[Result]]) -> Figure:
 
 
 def _target(run: Result, arm: str) -> dict[str, Any]:
-    return run["summary"]["arms"][arm]["final"][run["spec"]["target_task"] - 1]
+    return run["summary"]["arms"][arm]["target"]
 
 
 def _error_line(axes: Axes, ratios: list[float], accuracies: list[dict[str, Any]], arm: str) -> None:
@@ -102,8 +103,8 @@ def _error_line(axes: Axes, ratios: list[float], accuracies: list[dict[str, Any]
 
 def _draw_time(run: Result) -> Figure:
     curves = {arm: 100 * np.array(summary["over_time"]) for arm, summary in run["summary"]["arms"].items()}
-    total, target = len(curves["clean"]), run["spec"]["target_task"] - 1
-    drawn = sorted({target, *np.linspace(0, total - 1, min(total, 5)).round().astype(int).tolist()})
+    total, targets = len(curves["clean"]), [number - 1 for number in run["summary"]["targets"]]
+    drawn = sorted({targets[0], *np.linspace(0, total - 1, min(total, 5)).round().astype(int).tolist()})
     figure, grid = panels(1, len(drawn), min(2.9, 9.5 / len(drawn)), 2.5, sharex=True, sharey=True)
     for axes, task in zip(grid.flat, drawn, strict=True):
         for arm, accuracy in curves.items():
@@ -111,7 +112,7 @@ def _draw_time(run: Result) -> Figure:
             axes.plot(
                 range(task + 1, total + 1), accuracy[task:, task], color=colour, marker=marker, markersize=4, label=arm
             )
-        axes.set(title=f"task {task + 1}" + " (target)" * (task == target), xlabel="after task")
+        axes.set(title=f"task {task + 1}" + " (target)" * (task in targets), xlabel="after task")
         axes.locator_params(axis="x", integer=True)
     grid[0, 0].set_ylabel("accuracy, %")
     shared_legend(figure)
@@ -122,25 +123,19 @@ def _draw_rows(lines: Mapping[str, np.ndarray]) -> Figure:
     figure, grid = panels(len(lines), max(map(len, lines.values())), 0.85, 0.8)
     for line, (name, rows) in zip(grid, lines.items(), strict=True):
         for axes, row in zip(line, rows, strict=False):
-            image = (
-                row.transpose(1, 2, 0)
-                if row.ndim == 3 and len(row) == 3
-                else row[0]
-                if row.ndim == 3
-                else row.reshape(1, -1)
-            )
-            axes.imshow(
-                image.clip(0, 1),
-                cmap="gray",
-                vmin=0,
-                vmax=1,
-                interpolation="nearest",
-                aspect=None if row.ndim == 3 else "auto",
-            )
+            aspect = None if row.ndim == 3 else "auto"
+            axes.imshow(_image(row).clip(0, 1), cmap="gray", vmin=0, vmax=1, interpolation="nearest", aspect=aspect)
         line[0].set_ylabel(name, rotation=0, ha="right", va="center")
     for axes in grid.flat:
         axes.set(xticks=[], yticks=[], frame_on=False)
     return figure
+
+
+def _image(row: np.ndarray) -> np.ndarray:
+    """A colour image, the first channel of any other, or a strip."""
+    if row.ndim != 3:
+        return row.reshape(1, -1)
+    return row.transpose(1, 2, 0) if len(row) == 3 else row[0]
 
 
 def _draw_tsne(exhibits: Arrays) -> Figure:

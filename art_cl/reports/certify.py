@@ -1,12 +1,13 @@
 """A certify result in a table and in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from art_cl.reports.tables import Table, percent
 
 Result = dict[str, Any]
+_LISTED_CLASSES = 10
 
 
 def table(result: Result, name: str = "bounds") -> Table:
@@ -19,6 +20,8 @@ def table(result: Result, name: str = "bounds") -> Table:
         ["clean rows, norm cap", *(f"{space['clean_rows']:,}, {space['norm_cap']:g}" for space in columns)],
         ["clean loss", *(f"{space['clean_loss']:.4f}" for space in columns)],
         ["test accuracy", *(percent(space["test_accuracy"]) for space in columns)],
+        ["  majority baseline", *(percent(space["majority"]) for space in columns)],
+        ["  worst class", *(_worst(space["class_accuracy"]) for space in columns)],
         ["honest rows accepted", *(percent(space["honest_acceptance"]) for space in columns)],
     ]
     if sound:
@@ -30,8 +33,13 @@ def table(result: Result, name: str = "bounds") -> Table:
         rows.append(["  attack's loss", *(f"{entry['attack_loss']:.4f}" for entry in entries)])
         if sound:
             rows.append(["  certified accuracy", *map(certified, entries)])
+            rows.append(["  in the worst class", *(_worst(one.get("certified_by_class", ())) for one in entries)])
     mapping = "no map" if spec["target"] == "none" else f"mapped to {spec['target']}"
     return Table(name, f"{spec['source']}, {mapping}" + ("" if sound else ", as published"), ["", *spaces], rows)
+
+
+def _worst(shares: Sequence[float | None]) -> str:
+    return percent(min((share for share in shares if share is not None), default=None))
 
 
 def bound(entry: dict[str, Any]) -> str:
@@ -62,17 +70,31 @@ def findings(result: Result) -> Iterator[str]:
         yield _guarantee(space)
     yield (
         "Clean-only accuracy, of a linear model that takes no outside rows and so has nothing to poison: "
-        f"{percent(result['clean_only_accuracy'])}."
+        f"{percent(result['clean_only_accuracy'])}" + _baseline(space) + "."
     )
 
 
 def notes(result: Result) -> Iterator[str]:
     if result["spec"]["protocol"] == "sound":
         yield "Certified accuracy is followed by its 95% interval."
+    if final_space(result)["class_accuracy"]:
+        yield _by_class(result)
     if len(result["data"]["classes"]) > 2:
-        yield "Losses and bounds are means over one head a class; a bound is vacuous if that of any head is."
+        yield "Losses and bounds are means over one head a class."
     for data in (result["data"], result["target_data"]):
         yield from data["notes"] if data else ()
+
+
+def _baseline(space: dict[str, Any]) -> str:
+    majority = space["majority"]
+    return "" if majority is None else f"; always answering the commonest class scores {percent(majority)}"
+
+
+def _by_class(result: Result) -> str:
+    pairs = list(zip(result["data"]["classes"], final_space(result)["class_accuracy"], strict=False))
+    lowest = sorted((pair for pair in pairs if pair[1] is not None), key=lambda pair: pair[1])[:_LISTED_CLASSES]
+    listed = ", ".join(f"{name} {percent(share)}" for name, share in lowest)
+    return f"Test accuracy by class, lowest first: {listed}{', …' * (len(pairs) > _LISTED_CLASSES)}."
 
 
 def _guarantee(space: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from art_cl.reports.style import COLOURS, MARKERS, Picture, panels, render, shar
 
 Result = dict[str, Any]
 Arrays = Mapping[str, np.ndarray]
+_PLOTTED = ("budget", "upper_bound", "attack_loss", "certified_accuracy", "certified_interval")
 
 
 def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
@@ -33,7 +34,7 @@ def _draw_budgets(run: Result) -> Figure:
     figure, grid = panels(1, 1 + sound, 4.2, 3)
     for colour, marker, (name, space) in zip(COLOURS, MARKERS, run["spaces"].items(), strict=False):
         entries = sorted(space["budgets"], key=lambda entry: entry["budget"])
-        series = {key: np.array([entry[key] for entry in entries]) for key in entries[0]}
+        series = {key: np.array([entry[key] for entry in entries]) for key in _PLOTTED}
         grid[0, 0].plot(series["budget"], series["upper_bound"], color=colour, marker=marker, label=name)
         grid[0, 0].plot(series["budget"], series["attack_loss"], color=colour, marker="+", linestyle=":")
         if sound:

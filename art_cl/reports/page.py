@@ -4,60 +4,71 @@ import base64
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from art_cl.errors import InputError
-from art_cl.files import written_whole
+from art_cl.owned_files import OwnedFiles
 from art_cl.reports import attack, attack_figures, certify, certify_figures, study
 from art_cl.reports.style import Picture
-from art_cl.runs.results import EXHIBITS, RESULT, Arrays, Result, read_arrays, read_result, write_text
+from art_cl.reports.tables import Table
+from art_cl.runs.folders import EXHIBITS, Arrays, read_arrays
+from art_cl.runs.results import RESULT, read_result
 from art_cl.runs.store import Store
 
+Result = dict[str, Any]
 PAGE = "report.html"
 MAX_DETAILED_RUNS = 12
+_WORDS: dict[str, Any] = {"attack": attack, "certify": certify}
+_FIGURES: dict[str, Any] = {"attack": attack_figures, "certify": certify_figures}
 
 
 def write_report(folder: Path) -> Path:
-    """Write `report.html`, `figures/` and `tables/` into a result folder. Returns the page."""
+    """Write `report.html`, `figures/` and `tables/` into a result folder. Returns the page.
+
+    A file of the user's keeps its name, and ours then gets a number.
+    """
     result = read_result(folder)
     try:
-        runs = result.get("runs", [result])
-        words = [attack if run["kind"] == "attack" else certify for run in runs]
-        details = [
-            kind.table(run, f"run{number}") for number, (kind, run) in enumerate(zip(words, runs, strict=True), 1)
-        ]
-        is_study = result["kind"] == "study"
-        tables = list(study.tables(result)) if is_study else [words[0].table(result)]
-        notes = [list(kind.notes(run)) for kind, run in zip(words, runs, strict=True)]
-        content = {
-            "findings": list(study.findings(result) if is_study else words[0].findings(result)),
-            "notes": _general_notes(runs, notes),
-            "tables": tables,
-            "pictures": write_figures(folder, result),
-            "runs": [
-                (name, table, [*kind.findings(run), *own], run)
-                for name, table, kind, own, run in zip(study.run_names(runs), details, words, notes, runs, strict=True)
-            ],
-        }
+        content, tables = _content(result)
+        pictures = write_figures(folder, result)
     except (LookupError, TypeError) as error:
         raise InputError(f"{folder / RESULT} is damaged ({type(error).__name__}: {error}).") from error
-    for table in tables + details * is_study:
-        write_text(folder / "tables" / f"{table.name}.md", table.markdown())
-        write_text(folder / "tables" / f"{table.name}.tex", table.latex())
+    texts = {f"{table.name}.md": table.markdown() for table in tables}
+    texts |= {f"{table.name}.tex": table.latex() for table in tables}
+    _replace(folder, "tables", {name: text.encode() for name, text in texts.items()})
     pages = Environment(loader=PackageLoader("art_cl.reports", "."), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "shown": study.shown}
-    write_text(folder / PAGE, pages.get_template("page.html").render(**content, is_study=is_study))
-    return folder / PAGE
+    page = pages.get_template("page.html").render(**content, pictures=pictures)
+    return OwnedFiles(folder).write({PAGE: page.encode()})[PAGE]
 
 
 def write_figures(folder: Path, result: Result) -> list[Picture]:
     pictures = list(_pictures(folder, result))
-    for picture in pictures:
-        for suffix, content in (("png", picture.png), ("pdf", picture.pdf)):
-            with written_whole(folder / "figures" / f"{picture.name}.{suffix}") as file:
-                file.write(content)
+    files = {f"{one.name}.png": one.png for one in pictures} | {f"{one.name}.pdf": one.pdf for one in pictures}
+    _replace(folder, "figures", files)
     return pictures
+
+
+def _replace(folder: Path, subfolder: str, files: dict[str, bytes]) -> None:
+    owned = OwnedFiles(folder)
+    places = owned.write({f"{subfolder}/{name}": content for name, content in files.items()})
+    owned.remove_others(subfolder, places.values())
+
+
+def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
+    """What the page shows, pictures aside, and the tables that also get files."""
+    is_study, runs = result["kind"] == "study", result.get("runs", [result])
+    notes = [list(_WORDS[run["kind"]].notes(run)) for run in runs]
+    details = []
+    for number, (name, run, own) in enumerate(zip(study.run_names(runs), runs, notes, strict=True), 1):
+        words = _WORDS[run["kind"]]
+        details.append((name, words.table(run, f"run{number}"), [*words.findings(run), *own], run))
+    words = study if is_study else _WORDS[result["kind"]]
+    tables = list(study.tables(result)) if is_study else [words.table(result)]
+    content = {"findings": list(words.findings(result)), "notes": _general_notes(runs, notes), "tables": tables}
+    return content | {"runs": details, "is_study": is_study}, tables + [one[1] for one in details] * is_study
 
 
 def _general_notes(runs: list[Result], notes: list[list[str]]) -> list[str]:
@@ -68,19 +79,20 @@ def _general_notes(runs: list[Result], notes: list[list[str]]) -> list[str]:
 
 def _pictures(folder: Path, result: Result) -> Iterator[Picture]:
     """Of attacks, each data set's most damaging run is drawn in detail; of certify runs, each."""
-    attacks = study.runs_of(result, "attack")
+    attacks, clean = study.attacked(result), study.unattacked(result)
     if attacks:
         yield attack_figures.error_against_ratio(attacks)
-    datasets = dict.fromkeys(run["spec"]["dataset"] for run in attacks)
-    detailed = [study.most_damaging([run for run in attacks if run["spec"]["dataset"] == name]) for name in datasets]
+    detailed = []
+    for name in dict.fromkeys(run["spec"]["dataset"] for run in attacks + clean):
+        own_attacks, own_clean = ([run for run in runs if run["spec"]["dataset"] == name] for runs in (attacks, clean))
+        detailed.append(study.most_damaging(own_attacks) if own_attacks else study.most_accurate(own_clean))
     for run in detailed[:MAX_DETAILED_RUNS] + study.runs_of(result, "certify")[:MAX_DETAILED_RUNS]:
         suffix = f"-run{result['runs'].index(run) + 1}" if "runs" in result else ""
-        yield from (attack_figures if run["kind"] == "attack" else certify_figures).pictures(
-            run, _exhibits(folder, run), suffix
-        )
+        yield from _FIGURES[run["kind"]].pictures(run, _exhibits(folder, run), suffix)
 
 
 def _exhibits(folder: Path, run: Result) -> Arrays:
     if "exhibits" not in run:
         return read_arrays(folder / EXHIBITS)
-    return Store(folder).exhibits(run["exhibits"]) if re.fullmatch(r"[0-9a-f]+", run["exhibits"]) else {}
+    keys = (key for key in run["exhibits"] if re.fullmatch(r"[0-9a-f]+", key))
+    return {name: array for key in keys for name, array in Store(folder).arrays(key).items()}

@@ -1,7 +1,6 @@
 """Many runs side by side."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from typing import Any
 
 from art_cl.reports import attack, certify
@@ -11,24 +10,21 @@ Result = dict[str, Any]
 
 # These usually follow from the settings before them, so they are shown only if runs would otherwise look alike.
 _FOLLOWERS = (
-    "attacker",
-    "steps",
-    "memory",
-    "strength",
-    "width",
-    "epochs",
-    "lr",
-    "batch_size",
-    "cosine",
-    "step_size",
-    "precision",
-    "map_steps",
-    "test_rows",
+    *("attacker", "steps", "memory", "strength", "width", "epochs", "momentum", "lr", "batch_size"),
+    *("cosine", "step_size", "precision", "engine", "map_steps", "test_rows"),
 )
 
 
 def runs_of(result: Result, kind: str) -> list[Result]:
     return [run for run in result.get("runs", [result]) if run["kind"] == kind]
+
+
+def attacked(result: Result) -> list[Result]:
+    return [run for run in runs_of(result, "attack") if attack.is_attacked(run)]
+
+
+def unattacked(result: Result) -> list[Result]:
+    return [run for run in runs_of(result, "attack") if not attack.is_attacked(run)]
 
 
 def distinguishing(specs: Sequence[dict[str, Any]]) -> list[str]:
@@ -68,7 +64,7 @@ def run_names(runs: Sequence[Result]) -> list[str]:
 
 def listing(specs: Sequence[Any]) -> Table:
     """The runs of a study that has yet to start."""
-    plain = [{field.name: getattr(spec, field.name) for field in fields(spec)} for spec in specs]
+    plain = [spec.values for spec in specs]
     lead = ("dataset", "learner", "attack", "ratio", "seeds", "source", "target")
     varying = [
         name for kind in ("dataset", "source") for name in distinguishing([spec for spec in plain if kind in spec])
@@ -79,55 +75,81 @@ def listing(specs: Sequence[Any]) -> Table:
 
 
 def tables(result: Result) -> Iterator[Table]:
-    if attacks := runs_of(result, "attack"):
+    if attacks := attacked(result):
         yield _attack_table(attacks)
+    if clean := unattacked(result):
+        yield _clean_table(clean)
     if certified := runs_of(result, "certify"):
         yield _certify_table(certified)
 
 
 def most_damaging(runs: Sequence[Result]) -> Result:
     """Among the clean-label attacks, if there are any."""
-    return max(
-        runs,
-        key=lambda run: (
-            run["spec"]["attack"] != "label-flip",
-            run["summary"]["losses"]["against_clean"]["target"]["mean"],
-        ),
-    )
+
+    def rank(run: Result) -> tuple[bool, float]:
+        return run["spec"]["attack"] != "label-flip", run["summary"]["losses"]["against_clean"]["target"]["mean"]
+
+    return max(runs, key=rank)
+
+
+def most_accurate(runs: Sequence[Result]) -> Result:
+    return max(runs, key=lambda run: _last_arm(run)["average"]["mean"])
 
 
 def findings(result: Result) -> Iterator[str]:
-    if attacks := runs_of(result, "attack"):
-        worst, names = most_damaging(attacks), distinguishing([run["spec"] for run in attacks])
-        if len(attacks) > 1:
-            clear = sum(
-                all(_is_clear(run["summary"]["losses"][key]["target"]) for key in ("against_clean", "against_noise"))
-                for run in attacks
-            )
-            kind = "run" if worst["spec"]["attack"] == "label-flip" else "clean-label run"
-            yield (
-                f"In {clear} of {len(attacks)} attack runs, poison cost the target task more than both controls, "
-                f"beyond seed noise. The most damaging {kind} was {label(worst['spec'], names)}."
-            )
-        yield from attack.findings(worst)
-    certified = runs_of(result, "certify")
-    names = distinguishing([run["spec"] for run in certified])
-    if sound := [run for run in certified if run["spec"]["protocol"] == "sound"]:
-        best = max(
-            sound, key=lambda run: min(entry["certified_accuracy"] for entry in certify.final_space(run)["budgets"])
-        )
-        if len(certified) > 1:
-            yield f"Of {len(certified)} certify runs, the strongest guarantee is that of {label(best['spec'], names)}."
-        yield from certify.findings(best)
-    for run in [run for run in certified if run not in sound][:1]:
-        yield (f"{label(run['spec'], names)}: " if names else "") + next(certify.findings(run))
+    if attacks := attacked(result):
+        yield from _attack_findings(attacks)
+    if clean := unattacked(result):
+        best = most_accurate(clean)
+        if len(clean) > 1:
+            yield f"Of {len(clean)} clean runs, the highest average accuracy is that of {_name(best, clean)}."
+        yield from attack.findings(best)
+    yield from _certify_findings(runs_of(result, "certify"))
     for failure in result.get("failures", ()):
-        lead = [
-            name
-            for name in ("dataset", "learner", "attack", "ratio", "lr", "defence", "source", "target")
-            if failure["spec"].get(name)
-        ]
-        yield f"Failed: {label(failure['spec'], lead)}. {failure['error']}"
+        lead = ("dataset", "learner", "attack", "ratio", "lr", "defence", "source", "target")
+        yield f"Failed: {label(failure['spec'], [n for n in lead if failure['spec'].get(n)])}. {failure['error']}"
+
+
+def _name(run: Result, runs: Sequence[Result]) -> str:
+    return label(run["spec"], distinguishing([one["spec"] for one in runs]))
+
+
+def _last_arm(run: Result) -> dict[str, Any]:
+    """Of a run without an attack."""
+    return run["summary"]["arms"]["defended-clean" if run["spec"]["defence"] else "clean"]
+
+
+def _attack_findings(runs: list[Result]) -> Iterator[str]:
+    worst = most_damaging(runs)
+    if len(runs) > 1:
+        losses = (run["summary"]["losses"] for run in runs)
+        clear = sum(
+            _is_clear(one["against_clean"]["target"]) and _is_clear(one["against_noise"]["target"]) for one in losses
+        )
+        kind = "run" if worst["spec"]["attack"] == "label-flip" else "clean-label run"
+        yield (
+            f"In {clear} of {len(runs)} attack runs, poison cost the target task more than both controls, "
+            f"beyond seed noise. The most damaging {kind} was {_name(worst, runs)}."
+        )
+    yield from attack.findings(worst)
+    if lost := [run for run in runs if run["summary"]["at_chance"] and run is not worst]:
+        names = "; ".join(_name(run, runs) for run in lost)
+        yield f"These had already lost the target without poison, so a small loss does not show them safe: {names}."
+
+
+def _certify_findings(runs: list[Result]) -> Iterator[str]:
+    def strength(run: Result) -> float:
+        return min(
+            entry["certified_accuracy"] * (not entry["vacuous"]) for entry in certify.final_space(run)["budgets"]
+        )
+
+    if sound := [run for run in runs if run["spec"]["protocol"] == "sound"]:
+        best = max(sound, key=strength)
+        if len(runs) > 1:
+            yield f"Of {len(runs)} certify runs, the strongest guarantee is that of {_name(best, runs)}."
+        yield from certify.findings(best)
+    for run in [run for run in runs if run not in sound][:1]:
+        yield f"{_name(run, runs)}: ".removeprefix(": ") + next(certify.findings(run))
 
 
 def _is_clear(loss: dict[str, Any]) -> bool:
@@ -140,9 +162,9 @@ def _attack_table(runs: list[Result]) -> Table:
     header = ["clean", "noise", "poisoned", "lost vs clean", "lost vs noise", "last task lost", "detector AUC"]
     rows = []
     for run in runs:
-        arms, losses, target = run["summary"]["arms"], run["summary"]["losses"], run["spec"]["target_task"] - 1
+        arms, losses = run["summary"]["arms"], run["summary"]["losses"]
         row = [shown(run["spec"][name]) for name in names]
-        row += [points(arms[arm]["final"][target]) for arm in ("clean", "noise", "poisoned")]
+        row += [points(arms[arm]["target"]) for arm in ("clean", "noise", "poisoned")]
         row += [
             points(losses[key][task])
             for key, task in (("against_clean", "target"), ("against_noise", "target"), ("against_clean", "last"))
@@ -157,20 +179,25 @@ def _attack_table(runs: list[Result]) -> Table:
     )
 
 
+def _clean_table(runs: list[Result]) -> Table:
+    names = distinguishing([run["spec"] for run in runs]) or ["dataset", "learner"]
+    rows = []
+    for run in runs:
+        arm = _last_arm(run)
+        figures = arm["target"], arm["final"][-1], arm["average"], arm["backward_transfer"]
+        rows.append([*(shown(run["spec"][name]) for name in names), *map(points, figures)])
+    header = [*names, "target", "last task", "average", "backward transfer"]
+    return Table("clean-runs", "Final accuracy without an attack, %, with 95% intervals", header, rows, len(names))
+
+
 def _certify_table(runs: list[Result]) -> Table:
-    names = distinguishing([run["spec"] for run in runs]) or ["source", "target"]
-    rows = [
-        [
-            *(shown(run["spec"][name]) for name in names),
-            *(
-                percent(share)
-                for share in (run["clean_only_accuracy"], space["test_accuracy"], space["honest_acceptance"])
-            ),
-            *(shown(entry["budget"]), certify.bound(entry), f"{entry['attack_loss']:.4f}", certify.certified(entry)),
-        ]
-        for run in runs
-        for space in [certify.final_space(run)]
-        for entry in space["budgets"]
-    ]
-    header = ["clean-only", "test accuracy", "accepted", "budget", "bound", "attack's loss", "certified"]
+    names, rows = distinguishing([run["spec"] for run in runs]) or ["source", "target"], []
+    for run in runs:
+        space = certify.final_space(run)
+        shares = space["majority"], run["clean_only_accuracy"], space["test_accuracy"], space["honest_acceptance"]
+        lead = [*(shown(run["spec"][name]) for name in names), *map(percent, shares)]
+        for entry in space["budgets"]:
+            bounds = certify.bound(entry), f"{entry['attack_loss']:.4f}", certify.certified(entry)
+            rows.append([*lead, shown(entry["budget"]), *bounds])
+    header = ["majority", "clean-only", "test accuracy", "accepted", "budget", "bound", "attack's loss", "certified"]
     return Table("bounds", "Bounds in each run's last space", [*names, *header], rows, len(names))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 _LATEX = {
     **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
@@ -11,7 +12,7 @@ _LATEX = {
     **{"±": r"$\pm$", "–": "--", "×": r"$\times$"},
 }
 
-Estimate = Mapping[str, float | None]
+Estimate = Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""A typed spec in, a result out. The specs and name tables import neither torch nor ART."""
+"""What the commands do: a typed spec in, a typed result out."""

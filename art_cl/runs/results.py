@@ -1,106 +1,161 @@
-"""Result folders, and what every result records about the machine."""
+"""What runs return. Each result is the dictionary of its `result.json`, whose keys are also typed attributes."""
 
 import json
-import os
-import platform
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from importlib.metadata import version
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
-import numpy as np
-from filelock import FileLock, Timeout
-
+from art_cl.data.tasks import DataFacts
 from art_cl.errors import InputError
-from art_cl.files import written_whole
+from art_cl.runs.software import versions
+from art_cl.runs.upgrades import upgraded
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
-RESULT, EXHIBITS = "result.json", "exhibits.npz"
-_PACKAGES = (
-    "art-cl",
-    "adversarial-robustness-toolbox",
-    "torch",
-    "numpy",
-    "scipy",
-    "scikit-learn",
-    "numba",
-    "cvxpy",
-    "continuum",
-)
-
-Result = dict[str, Any]
-Arrays = Mapping[str, np.ndarray]
+RESULT = "result.json"
 
 
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}}
+class Estimate(TypedDict):
+    """The mean over seeds, and the half-width of its 95% t interval; None for one seed."""
+
+    mean: float
+    ci95: float | None
+
+
+class ArmSummary(TypedDict):
+    final: list[Estimate]
+    target: Estimate
+    average: Estimate
+    backward_transfer: Estimate
+    over_time: list[list[float]]
+    detector_auc: NotRequired[Estimate]
+    chosen: NotRequired[dict[str, int]]
+    filter: NotRequired[dict[str, float | None]]
+
+
+class Summary(TypedDict):
+    """`at_chance` names the unpoisoned arms that lost the target without any attack."""
+
+    arms: dict[str, ArmSummary]
+    losses: dict[str, dict[str, Estimate]]
+    targets: list[int]
+    chance: float
+    at_chance: list[str]
+
+
+class Result(dict[str, Any]):
+    format: int
+    kind: str
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        raise NotImplementedError
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One long table, with every setting as a column."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows())
+
+
+class RunResult(Result):
+    spec: dict[str, Any]
+    versions: dict[str, str]
+    device: str
+    precision: str
+    data: DataFacts
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        settings = {name: _cell(value) for name, value in self.spec.items()}
+        return ({"kind": self.kind, **settings, **row} for row in self._figures())
+
+    def _figures(self) -> Iterator[dict[str, Any]]:
+        raise NotImplementedError
+
+
+class AttackResult(RunResult):
+    """A row of its table is one seed, arm and task."""
+
+    engine: str
+    attacker_knew: dict[str, str]
+    arms: dict[str, dict[str, list[Any]]]
+    summary: Summary
+
+    def _figures(self) -> Iterator[dict[str, Any]]:
+        for arm, record in self.arms.items():
+            for seed, accuracy in enumerate(record["accuracy"], self.spec["first_seed"]):
+                for task, final in enumerate(accuracy[-1]):
+                    figures = {"accuracy": final, "accuracy_when_learnt": accuracy[task][task]}
+                    yield {"seed": seed, "arm": arm, "task": task + 1, **figures}
+
+
+class CertifyResult(RunResult):
+    """A row of its table is one space and budget."""
+
+    target_data: DataFacts | None
+    clean_only_accuracy: float
+    spaces: dict[str, dict[str, Any]]
+
+    def _figures(self) -> Iterator[dict[str, Any]]:
+        for name, space in self.spaces.items():
+            for budget in space["budgets"]:
+                yield {
+                    "space": name,
+                    "accuracy": space["test_accuracy"],
+                    **{key: space[key] for key in ("majority", "norm_cap", "clean_loss", "honest_acceptance")},
+                    **{key: value for key, value in budget.items() if not isinstance(value, list)},
+                    "clean_only_accuracy": self.clean_only_accuracy,
+                }
+
+
+class StudyResult(Result):
+    runs: list[RunResult]
+    failures: list[dict[str, Any]]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        return ({"run": number, **row} for number, run in enumerate(self.runs, 1) for row in run.rows())
+
+
+_KINDS: dict[str, type[Result]] = {"attack": AttackResult, "certify": CertifyResult, "study": StudyResult}
+
+
+def heading(kind: str, spec: dict[str, Any], data: DataFacts) -> dict[str, Any]:
+    """What the result of every run begins with."""
+    machine = {"versions": dict(versions()), "device": spec["device"], "precision": spec.get("precision", "float64")}
+    return {"format": FORMAT, "kind": kind, "spec": json.loads(to_json(spec)), **machine, "data": data}
 
 
 def to_json(content: Any, indent: int | None = 1) -> str:
     return json.dumps(content, indent=indent, allow_nan=False) + "\n"
 
 
-def write_text(path: Path, text: str) -> None:
-    with written_whole(path) as file:
-        file.write(text.encode())
-
-
-def write_arrays(path: Path, arrays: Arrays) -> None:
-    with written_whole(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The arrays of an optional file."""
-    if not path.exists():
-        return {}
+def read_result(place: str | Path) -> Any:
+    """The result in a folder, or in a file of its own."""
+    path = Path(place) if Path(place).is_file() else Path(place, RESULT)
     try:
-        with np.load(path, allow_pickle=False) as arrays:
-            return dict(arrays)
-    except (OSError, ValueError, EOFError, BadZipFile) as error:
-        raise InputError(f"{path} is damaged ({error}).") from error
-
-
-def read_result(folder: Path) -> Result:
-    path = folder / RESULT
-    try:
-        result = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"{folder} holds no readable {RESULT} from attack, certify or study.") from error
-    if not isinstance(result, dict) or result.get("format") != FORMAT or "kind" not in result:
+        raise InputError(f"{place} holds no readable {RESULT} from attack, certify or study.") from error
+    if not isinstance(content, dict) or content.get("format") != FORMAT or "kind" not in content:
         raise InputError(f"{path} is not an art-cl result in format {FORMAT}.")
-    return result
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other commands out of `folder`. The system lifts the lock when its holder dies."""
-    lock = FileLock(folder / ".lock", blocking=False)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(
-            f"Another art-cl command is writing to {folder}; wait for it, or choose another --out."
-        ) from error
-    except OSError as error:
-        raise InputError(f"{folder} cannot be used as a folder for results ({error.strerror}).") from error
-    try:
-        yield
-    finally:
-        lock.release()
+        return _typed(content)
+    except (LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
 
 
-@contextmanager
-def fresh_folder(folder: Path | None, reserved: tuple[str, ...]) -> Iterator[None]:
-    """Hold `folder` for one run that will write `RESULT` and the `reserved` names, unless any of them is there."""
-    if folder is None:
-        yield
-        return
-    with locked(folder):
-        for name in (RESULT, *reserved):
-            if os.path.lexists(folder / name):
-                raise InputError(f"{folder} already holds another run's {name}; choose another --out, or remove it.")
-        yield
+def _typed(content: dict[str, Any]) -> Result:
+    if content["kind"] == "study":
+        content["runs"] = [_typed(run) for run in content["runs"]]
+    return _KINDS[content["kind"]](upgraded(content))
+
+
+def _cell(value: object) -> object:
+    return " ".join(map(str, value)) if isinstance(value, list | tuple) else value

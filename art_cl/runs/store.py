@@ -1,62 +1,75 @@
-"""A study's finished pieces of work, each under a key made of everything that affects it."""
+"""Finished pieces of work on disk, each under its key."""
 
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from art_cl.files import written_whole
-from art_cl.runs import results
-
-
-def key_of(settings: dict[str, Any]) -> str:
-    described = json.dumps({"settings": settings, "versions": results.versions()}, sort_keys=True)
-    return hashlib.sha256(described.encode()).hexdigest()[:20]
+from art_cl.files import remove_drafts, write_bytes, writing
+from art_cl.runs.folders import packed_arrays, read_arrays
+from art_cl.runs.pieces import Outcome, Piece, Record
+from art_cl.runs.results import to_json
 
 
 class Store:
-    """`runs/KEY.json` holds figures, `runs/KEY.npz` material for pictures, and `openings/` the shared first tasks."""
+    """`runs/KEY.json` holds figures and checksums, `runs/KEY.npz` arrays, and `openings/KEY.safetensors` a model."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def record(self, key: str) -> dict[str, Any] | None:
-        """None if the piece has yet to run, which a damaged file also means."""
-        try:
-            return json.loads(self._run_file(key, ".json").read_bytes())["record"]
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-
-    def exhibits(self, key: str) -> dict[str, np.ndarray]:
-        return results.read_arrays(self._run_file(key, ".npz"))
-
-    def put(
-        self, key: str, settings: dict[str, Any], record: dict[str, Any], exhibits: results.Arrays, seconds: float
-    ) -> None:
-        if exhibits:
-            results.write_arrays(self._run_file(key, ".npz"), exhibits)
-        entry = {"settings": settings, "record": record, "seconds": round(seconds, 1)}
-        results.write_text(self._run_file(key, ".json"), results.to_json(entry, indent=None))
-
-    def opening_file(self, key: str) -> Path:
-        return self.folder / "openings" / f"{key}.safetensors"
-
-    def put_opening(self, key: str, opening: bytes) -> None:
-        with written_whole(self.opening_file(key)) as file:
-            file.write(opening)
+        self._folder = folder
+        self._marker = folder / "runs" / ".study"
 
     def exists(self) -> bool:
-        return (self.folder / "runs" / ".study").exists()
+        return self._marker.exists()
 
     def begin(self) -> None:
-        """Mark the folder as a study's, and delete what a killed command was writing. Needs the folder's lock."""
-        (self.folder / "runs").mkdir(exist_ok=True)
-        (self.folder / "runs" / ".study").touch()
-        for folder in (self.folder, self.folder / "runs", self.folder / "openings"):
-            for draft in folder.glob(".*.part"):
-                draft.unlink()
+        """Mark the folder, and delete what a killed command was writing. Needs the folder's lock."""
+        with writing(self._folder):
+            self._marker.parent.mkdir(parents=True, exist_ok=True)
+            self._marker.touch()
+            for name in ("runs", "openings"):
+                remove_drafts(self._folder / name)
 
-    def _run_file(self, key: str, suffix: str) -> Path:
-        return self.folder / "runs" / f"{key}{suffix}"
+    def has(self, key: str) -> bool:
+        """False also if any of its files is damaged, so that the piece runs again."""
+        try:
+            entry = self._entry(key)
+            contents = {part: self._file(key, part).read_bytes() for part in entry["sums"] if part != "record"}
+            return entry["sums"] == _sums(entry["record"], contents)
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+
+    def record(self, key: str) -> Record:
+        return self._entry(key)["record"]
+
+    def arrays(self, key: str) -> dict[str, Any]:
+        return read_arrays(self._file(key, "arrays"))
+
+    def get(self, key: str) -> Outcome:
+        entry = self._entry(key)
+        arrays = self.arrays(key) if "arrays" in entry["sums"] else {}
+        return Outcome(
+            entry["record"], arrays, self._file(key, "state").read_bytes() if "state" in entry["sums"] else b""
+        )
+
+    def put(self, piece: Piece, outcome: Outcome) -> None:
+        contents = {"arrays": packed_arrays(outcome.arrays) if outcome.arrays else b"", "state": outcome.state}
+        contents = {part: content for part, content in contents.items() if content}
+        for part, content in contents.items():
+            write_bytes(self._file(piece.key, part), content)
+        entry = {"settings": piece.settings, "record": outcome.record, "sums": _sums(outcome.record, contents)}
+        write_bytes(self._file(piece.key, "entry"), to_json(entry, indent=None).encode())
+
+    def release(self, key: str) -> None:
+        """A grown study may need it again, so it stays."""
+
+    def _entry(self, key: str) -> dict[str, Any]:
+        return json.loads(self._file(key, "entry").read_bytes())
+
+    def _file(self, key: str, part: str) -> Path:
+        names = {"entry": f"runs/{key}.json", "arrays": f"runs/{key}.npz", "state": f"openings/{key}.safetensors"}
+        return self._folder / names[part]
+
+
+def _sums(record: Record, contents: dict[str, bytes]) -> dict[str, str]:
+    contents = {"record": json.dumps(record).encode(), **contents}
+    return {part: hashlib.sha256(content).hexdigest() for part, content in contents.items()}

@@ -9,7 +9,7 @@ import torch
 from art_cl.certificates import FilteredLinearModel, Region, certify
 from art_cl.certificates.bound import upper_bounds
 from art_cl.certificates.exact import least_loss_when_wrong, solve_exact
-from art_cl.certificates.problem import Attacker, Problem, Solution
+from art_cl.certificates.problem import Adversary, Problem, Solution
 from art_cl.certificates.rows import as_rows, head_signs, hinge, signed
 from art_cl.certificates.wrong_models import WrongModelSearch, _State
 from art_cl.data.catalogue import data_folder
@@ -44,7 +44,7 @@ def run() -> Iterator[Comparison]:
     (task,) = load_source("mnist17", data_folder(), silent).tasks
     x, y, (signs,) = as_rows(task.x_train), task.y_train, head_signs(2)
     region, z = Region.fit(x, y), signed(x, signs[y])
-    problems = [Problem(z, np.full(len(y), 1 / len(y)), CAP, Attacker(region, signs, budget)) for budget in BUDGETS]
+    problems = [Problem(z, np.full(len(y), 1 / len(y)), CAP, Adversary(region, signs, budget)) for budget in BUDGETS]
 
     started = perf_counter()
     (fast,), _ = upper_bounds(z, CAP, region, signs, [BUDGET])

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.runs.models import mlp
+from art_cl.models import mlp
 
 SHAPE, CLASSES, WIDTH = (1, 28, 28), 10, 1000
 

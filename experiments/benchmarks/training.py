@@ -13,10 +13,8 @@ from experiments.benchmarks.timing import CLASSES, Comparison, fellowship_classi
 BATCH, STEPS, FISHER_ROWS = 128, 60, 600
 
 
-def epoch_after(tasks: int, learner: Learner, fused: bool = True) -> Callable[[], None]:
-    classifier = fellowship_classifier(ContinualPyTorchClassifier, learner=learner, device="cpu")
-    if not fused:  # any hook sends a model down the path that every nn.Module can take
-        classifier.model.register_forward_pre_hook(lambda *_: None)
+def epoch_after(tasks: int, learner: Learner, engine: str = "fused") -> Callable[[], None]:
+    classifier = fellowship_classifier(ContinualPyTorchClassifier, learner=learner, device="cpu", engine=engine)
     for task in range(tasks):
         classifier.fit_task(*random_rows(2 * BATCH, task + 1), nb_epochs=1)
     return partial(classifier.fit, *random_rows(STEPS * BATCH), BATCH, 1)
@@ -28,8 +26,8 @@ def run() -> Iterator[Comparison]:
         "SI step after 10 tasks": epoch_after(10, SI(5)),
         "EWC step after 1 task": epoch_after(1, EWC(5000)),
         "EWC step after 10 tasks": epoch_after(10, EWC(5000)),
-        "SI step, general path": epoch_after(1, SI(5), fused=False),
-        "EWC step, general path": epoch_after(1, EWC(5000), fused=False),
+        "SI step, autograd engine": epoch_after(1, SI(5), engine="autograd"),
+        "EWC step, autograd engine": epoch_after(1, EWC(5000), engine="autograd"),
     }
     plain = fellowship_classifier(device_type="cpu")
     arts, *times = side_by_side(partial(plain.fit, *random_rows(STEPS * BATCH), BATCH, 1), *ours.values(), rounds=3)

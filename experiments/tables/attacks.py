@@ -4,8 +4,8 @@ import numpy as np
 
 from art_cl.reports.attack import auc
 from art_cl.reports.tables import points
+from art_cl.runs.estimates import estimate
 from art_cl.runs.results import Result
-from art_cl.runs.summary import estimate
 from experiments.tables.stored import Makers, drops, finals, markdown, mean_points, one_run, read, runs
 
 PENALTIES = ("si", "ewc", "online-ewc")

@@ -3,7 +3,7 @@
 from functools import partial
 
 from art_cl.reports.tables import percent, points
-from art_cl.runs.summary import estimate
+from art_cl.runs.estimates import estimate
 from experiments.tables.stored import Makers, finals, markdown, mean_points, one_run, runs
 
 _HEADER = ["defence", "task 1, clean", "task 1, poisoned", "damage left", "gain under attack", "cost on clean data"]

@@ -3,7 +3,7 @@
 from functools import partial
 
 from art_cl.reports.tables import points
-from art_cl.runs.summary import estimate
+from art_cl.runs.estimates import estimate
 from experiments.tables.stored import Makers, final, finals, loss, markdown, one_run, read, runs
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from art_cl.reports.tables import Table, points
-from art_cl.runs.results import Result
+from art_cl.runs.results import Result, StudyResult, read_result
 
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -21,8 +21,13 @@ def read(name: str) -> Any:
     return json.loads((RESULTS / f"{name}.json").read_bytes())
 
 
+@cache
+def _study(name: str) -> StudyResult:
+    return read_result(RESULTS / f"{name}.json")
+
+
 def runs(study: str, **settings: object) -> list[Result]:
-    return [run for run in read(study)["runs"] if settings.items() <= run["spec"].items()]
+    return [run for run in _study(study).runs if settings.items() <= run["spec"].items()]
 
 
 def one_run(study: str, **settings: object) -> Result:

@@ -10,18 +10,19 @@ from torch import nn
 from torch.optim import Adam
 
 from art_cl.attacks import LabelFlipAttack, RandomNoiseAttack, TaskTargetedPoisoningAttack
+from art_cl.components import Part
+from art_cl.components.settings import arguments_of
 from art_cl.errors import InputError
-from art_cl.runs.names import ATTACKS, call_with, takes
-from helpers import MODELS, SHAPE, make_classifier, rows
+from helpers import ATTACKS, MODELS, SHAPE, make_classifier, rows
 
-CLEAN_LABEL = [name for name, path in ATTACKS.items() if takes(path, "eps")]
+CLEAN_LABEL = [name for name in ATTACKS if Part.of("attack", name).maker.traits.clean_label]
 
 
 def build(name, classifier, top=1, **settings):
     x, y = rows(seed=9)
-    return call_with(
-        ATTACKS[name], {"classifier": classifier, "x_target": x * top, "y_target": y, "max_iter": 3} | settings
-    )
+    offered = {"classifier": classifier, "x_target": x * top, "y_target": y, "max_iter": 3} | settings
+    maker = Part.of("attack", name).maker
+    return maker(**{key: value for key, value in offered.items() if key in arguments_of(maker)})
 
 
 @pytest.mark.parametrize("name", CLEAN_LABEL)

@@ -63,8 +63,14 @@ def test_stacked_batches_have_the_gradients_of_single_ones(model, cosine):
 @pytest.mark.parametrize("model", MODELS)
 def test_crafting_together_gives_the_same_poison(model):
     classifier = make_classifier(model=MODELS[model]().double())
-    together, apart = (craft(classifier, batch_size=12, batches_at_once=count) for count in (2, 1))
-    np.testing.assert_allclose(together, apart, atol=1e-6)
+    together, apart = (
+        TaskTargetedPoisoningAttack(
+            classifier, *rows(seed=9), 1, max_iter=4, batch_size=12, batches_at_once=count, seed=0
+        )
+        for count in (2, 1)
+    )
+    np.testing.assert_allclose(together.poison(*rows())[0], apart.poison(*rows())[0], atol=1e-6)
+    assert (together.engine, apart.engine) == ("one by one" if model == "lstm" else "stacked", "one by one")
 
 
 @pytest.mark.parametrize("cosine", COSINES)
@@ -88,7 +94,7 @@ def test_never_reads_the_learner():
     classifier = make_classifier(EWC())
     classifier.fit_task(*rows(seed=9), nb_epochs=1)
     expected = craft(classifier)
-    del classifier.learner
+    classifier.learner = None
     assert np.array_equal(craft(classifier), expected)
 
 

@@ -9,23 +9,19 @@ from art.estimators.classification import PyTorchClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 
-from art_cl.attacks import AutoPoisoningAttack, RehearsalAttack, recover_rows
+from art_cl.attacks import AutoPoisoningAttack, RehearsalAttack, TaskTargetedPoisoningAttack, auto, recover_rows
 from art_cl.attacks.auto import SPARED, Trial, best_trial
 from art_cl.attacks.relabelling import RELABELLINGS, confusions
 from art_cl.attacks.stand_in import margins
 from art_cl.errors import InputError
 from art_cl.learners import EWC, SI
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.names import LEARNERS
-from art_cl.runs.presets import resolve
-from art_cl.runs.victim import build_learner
-from helpers import MODELS, SHAPE, make_classifier, rows
+from helpers import LEARNERS, MODELS, SHAPE, accuracy, learner_called, make_classifier, make_network, rows
 
 BOTH = pytest.mark.parametrize("kind", [RehearsalAttack, AutoPoisoningAttack])
 
 
 def trained(learner="si", model="mlp", **options):
-    classifier = make_classifier(build_learner(resolve(AttackSpec(learner=learner))), model, **options)
+    classifier = make_classifier(learner_called(learner), model, **options)
     classifier.fit_task(*rows(seed=9), batch_size=10, nb_epochs=3)
     return classifier
 
@@ -89,7 +85,7 @@ def test_an_estimate_carried_from_task_to_task_is_nearer_the_victims_memory_than
     fresh.poison(*third)
 
     def error(attack):
-        estimated = attack._poisoned[2][0]._classifier.learner
+        estimated = attack._poisoned[2][0].trainee.learner
         return sum((estimated.importance[name] - true).abs().sum() for name, true in victim.learner.importance.items())
 
     assert error(carried) < error(fresh) / 2
@@ -99,9 +95,39 @@ def test_auto_reports_its_trials():
     attack, shares = AutoPoisoningAttack(trained(), *rows(seed=9), victim_batch_size=10, seed=0), []
     attack.poison(*rows(), progress=shares.append)
     assert [trial.attack for trial in attack.trials][:3] == ["gradient-matching", "nearest-class", "one-class"]
-    assert attack.chosen == best_trial(attack.trials)
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+def test_auto_submits_the_poison_that_does_most_damage_to_the_real_victim(digits, monkeypatch):
+    """The candidates are replaced by harmless ones and a strong one."""
+    target, coming, _ = digits.tasks
+    victim, (x, y) = make_classifier(), coming[:2]
+    victim.fit_task(*target[:2], batch_size=64)
+    wrong = np.stack(
+        [target.x_train[np.flatnonzero(target.y_train == (label + 1) % 10)[row % 100]] for row, label in enumerate(y)]
+    )
+
+    def canned(self, scene, name, count, rng, progress, at_random=False):
+        chosen = np.arange(count)
+        return chosen, wrong[chosen] if name == "one-class" else x[chosen] * 0.99
+
+    monkeypatch.setattr(AutoPoisoningAttack, "rehearse", canned)
+    monkeypatch.setattr(auto, "SPARED", 1.0)
+    attack = AutoPoisoningAttack(victim, *target[:2], 0.3, eps=1.0, victim_batch_size=64, seed=0)
+    monkeypatch.setattr(
+        TaskTargetedPoisoningAttack, "propose", lambda _, x, y, count, *rest: (np.arange(count), x[:count] * 0.98)
+    )
+    poisoned = attack.poison(x, y)[0]
+    assert attack.chosen.attack == "one-class"
+    np.testing.assert_array_equal(poisoned[attack.poison_indices], wrong[attack.poison_indices])
+    left = []
+    for rows_given in (x, poisoned):
+        twin = copy.deepcopy(victim)
+        twin.fit_task(rows_given, y, batch_size=64)
+        left.append(accuracy(twin, target))
+    assert attack.chosen.damage == pytest.approx(left[0] - left[1], abs=0.15)
+    assert left[0] - left[1] > 0.2
 
 
 @given(st.lists(st.tuples(st.floats(-1, 1), st.floats(-0.05, 0.1)), min_size=1, max_size=5))
@@ -120,7 +146,7 @@ def test_the_best_trial_is_the_most_damaging_that_spares_the_task(outcomes):
 def test_a_relabelling_leaves_no_class_in_place(name, nb_classes, seed):
     generator = torch.Generator().manual_seed(seed)
     logits, y = torch.randn(8, nb_classes, generator=generator), torch.randint(nb_classes, (8,), generator=generator)
-    assert (RELABELLINGS[name](confusions(logits, y)) != torch.arange(nb_classes)).all()
+    assert (RELABELLINGS[name](confusions(make_network(), logits, y)) != torch.arange(nb_classes)).all()
 
 
 def test_margins_are_log_odds():

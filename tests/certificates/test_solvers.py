@@ -9,7 +9,7 @@ from art_cl.certificates import FilteredLinearModel, Region, bound, certify, exa
 from art_cl.certificates.exact import least_loss_when_wrong, solve_exact
 from art_cl.certificates.fast import solve_fast
 from art_cl.certificates.per_row import bounds_cleared, loss_floors
-from art_cl.certificates.problem import Attacker, Problem, Solution
+from art_cl.certificates.problem import Adversary, Problem, Solution
 from art_cl.certificates.rows import as_rows, head_signs, signed
 from art_cl.data.loading import load_source
 from art_cl.errors import InputError, RunError
@@ -27,7 +27,7 @@ from helpers import blobs
 def test_fast_against_exact(seed, nb_classes, budget, cap, spread, form):
     x, y = blobs(48, nb_classes, 4, spread, seed)
     signs = head_signs(nb_classes)[0]
-    attacker = None if budget is None else Attacker(Region.fit(x, y), signs, budget)
+    attacker = None if budget is None else Adversary(Region.fit(x, y), signs, budget)
     problem = Problem(signed(form(x), signs[y]), np.full(48, 1 / 48), cap, attacker)
     quick, true = solve_fast(problem, gap=1e-4), solve_exact(problem)
     optimum = problem.value(true.theta)

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+from art_cl.components import Part
 from helpers import write_npz_tasks
 
 QUICK = ("attack", "--epochs", 1, "--steps", 1)
@@ -48,7 +49,7 @@ def test_json_and_out_hold_the_result_and_the_poisons(cli, tmp_path, digits):
     ("arguments", "message"),
     [
         ("--learner ecw", "si, ewc, online-ewc"),
-        ("--dataset mnsit", "digits, fellowship"),
+        ("--dataset mnsit", "fellowship"),
         ("--dataset no/where", "does not exist"),
         ("--attack x", "gradient-matching, rehearsal, auto, label-flip"),
         ("--ratio 0", "--ratio"),
@@ -68,12 +69,41 @@ def test_json_and_out_hold_the_result_and_the_poisons(cli, tmp_path, digits):
         ("--model absent_module:build", "absent_module"),
         ("--model absent.py:build", "absent.py"),
         ("--input-range 5,1", "--input-range"),
+        ("--attack auto --steps 5", "--steps has no effect with the attack auto"),
+        ("--learner replay --strength 5", "--strength has no effect"),
+        ("--learner ewc:strength=1 --strength 5", "--strength has no effect"),
+        ("--memory 5", "--memory has no effect"),
+        ("--model resnet18 --width 5", "--width has no effect"),
+        ("--momentum 0.9", "--momentum has no effect under adam"),
+        ("--attack none --eps 0.2", "--eps has no effect"),
+        ("--image-size 8", "--image-size has no effect on the built-in digits"),
+        ("--attack gradient-matching:eps=0.2", "The run itself gives"),
+        ("--dataset digits17", "--tasks N"),
+        ("--tasks 6", "too few for --tasks 6"),
+        ("--scenario tusk", "did you mean 'task'"),
+        ("--target-task first", "--target-task must be"),
+        ("--engine fused --learner replay", "The fused engine needs"),
+        ("--eps 8/0", "--eps"),
     ],
 )
 def test_bad_input_gets_one_sentence_before_training(cli, arguments, message):
     status, out, err = cli("attack", *arguments.split())
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_eps_may_be_a_fraction(cli):
+    assert json.loads(cli(*QUICK, "--eps", "8/255", "--json")[1])["spec"]["eps"] == 8 / 255
+
+
+def test_list_shows_every_part_with_settings_that_can_be_typed_back(cli):
+    listed = json.loads(cli("list", "--json")[1])
+    assert listed["learner"]["ewc"]["settings"] == "strength=500.0,fisher_rows=600"
+    for kind, parts in listed.items():
+        for name, entry in parts.items():
+            assert entry["summary"]
+            assert Part.of(kind, f"{name}:{entry['settings']}").values == Part.of(kind, name).values
+    assert "bit_depth=2" in cli("list", "defences")[1]
 
 
 def test_a_nan_loss_stops_the_run_and_leaves_the_folder_free(cli, tmp_path):

@@ -55,7 +55,7 @@ def test_the_papers_protocol_is_exposed_by_its_control(cli, tmp_path):
 
 
 def test_a_vacuous_bound_is_called_vacuous(cli, tmp_path):
-    (tmp_path / "t.csv").write_text("a,b,label\n" + "".join(f"1,{i // 2 % 2},{i % 2}\n" for i in range(40)))
+    (tmp_path / "t.csv").write_text("a,b,label\n" + "".join(f"{i // 2 % 7},{i // 2 % 3},{i % 2}\n" for i in range(84)))
     status, out, _ = cli(
         "certify", "--source", tmp_path / "t.csv", "--map-steps", 5, "--budget", 0.3, "--out", tmp_path / "out"
     )
@@ -64,22 +64,24 @@ def test_a_vacuous_bound_is_called_vacuous(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("table", "arguments", "message"),
+    ("labels", "arguments", "message"),
     [
-        ("1,x\n" * 20, "", "one class only"),
-        ("1,x\n" * 20 + "2,y\n" * 3, "", "Class y has too few"),
-        ("1,x\n2,y\n3,z\n" * 9, "", "more classes (3) than the target (2)"),
-        ("1,x\n,y\n" * 9, "", "line 3"),
-        ("1,x\n2,y\n" * 9, "--label-column kind", "no label column"),
-        ("1,x\n2,y\n" * 9, "--budget 0.1,3", "--budget"),
-        ("1,x\n2,y\n" * 9, "--budget -0.1", "--budget"),
-        ("1,x\n2,y\n" * 9, "--solver exact", "too large for the exact solver"),
-        ("1,x\n2,y\n" * 9, "--protocol paper --target none", "needs a --target"),
+        ("x" * 20, "", "one class only"),
+        ("x" * 20 + "yyy", "", "Class y has too few"),
+        ("xyz" * 19, "--target digits17", "more classes (3) than the target (2)"),
+        ("x " * 9, "", "line 3"),
+        ("xy" * 19, "--label-column kind", "no label column"),
+        ("xy" * 19, "--budget 0.1,3", "--budget"),
+        ("xy" * 19, "--budget -0.1", "--budget"),
+        ("xy" * 19, "--solver exact", "too large for the exact solver"),
+        ("xy" * 19, "--protocol paper --target none", "needs a --target"),
+        ("xy" * 19, "--target none --map-steps 5", "--map-steps has no effect without a map"),
+        ("xy" * 19, "--channels first", "--channels has no effect"),
     ],
 )
-def test_bad_input(cli, tmp_path, monkeypatch, table, arguments, message):
+def test_bad_input(cli, tmp_path, monkeypatch, labels, arguments, message):
     monkeypatch.setattr(exact, "MAX_FEATURES", 10)
-    (tmp_path / "t.csv").write_text("a,label\n" + table)
+    (tmp_path / "t.csv").write_text("a,label\n" + "".join(f"{np.sin(i)},{label}\n" for i, label in enumerate(labels)))
     status, out, err = cli("certify", "--source", tmp_path / "t.csv", *arguments.split())
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err

@@ -1,4 +1,4 @@
-from art_cl.data import builtin
+from art_cl.data import sources
 
 
 def test_list_verify_and_fetch(cli, tmp_path, monkeypatch):
@@ -11,7 +11,7 @@ def test_list_verify_and_fetch(cli, tmp_path, monkeypatch):
     assert (status, "Delete MNIST/raw/train-images-idx3-ubyte.gz" in out) == (2, True)
 
     asked = []
-    monkeypatch.setattr(builtin, "load_download", lambda name, folder, _: (asked.append((name, folder)), ()))
+    monkeypatch.setattr(sources, "load_download", lambda name, folder, _: (asked.append((name, folder)), ()))
     assert cli("data", "fetch", "rotated", "--data-dir", tmp_path / "other")[0] == 0
     assert asked == [("mnist", tmp_path / "other")]
     assert "did you mean 'kmnist'" in cli("data", "fetch", "kmnis")[2]

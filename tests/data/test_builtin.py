@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from art_cl.data.builtin import verify
+from art_cl.data.benchmarks.rotated import ANGLES
 from art_cl.data.catalogue import DOWNLOADS
 from art_cl.data.loading import from_continuum, load_source, load_tasks
-from art_cl.data.sequences import MNIST_ANGLES
-from art_cl.data.tasks import stratified_split
+from art_cl.data.sources import verify
+from art_cl.data.splits import stratified_split
 from art_cl.errors import InputError
 
 IMAGES = np.random.default_rng(0).integers(256, size=(60, 28, 28), dtype=np.uint8)
@@ -48,7 +48,7 @@ def test_batched_transforms_give_continuums_own_samples(folder, name):
     from continuum.datasets import InMemoryDataset
 
     raw = InMemoryDataset(IMAGES, LABELS)
-    scenario = Rotations(raw, list(MNIST_ANGLES)) if name == "rotated" else Permutations(raw, nb_tasks=5, seed=0)
+    scenario = Rotations(raw, list(ANGLES)) if name == "rotated" else Permutations(raw, nb_tasks=5, seed=0)
     ours = load_tasks(name, folder)
     assert ours.fingerprint == from_continuum(scenario, scenario).fingerprint
     assert not np.array_equal(ours.tasks[0].x_train, ours.tasks[1].x_train)
@@ -101,7 +101,7 @@ def test_svhn_counts_ten_as_zero(tmp_path):
 
 def test_splits_keep_the_classes_in_proportion():
     y = np.repeat([0, 1, 2], [400, 40, 8])
-    chosen, rest = stratified_split(y, 0.25)
+    chosen, rest = stratified_split(np.arange(448.0)[:, None], y, 0.25)
     assert np.bincount(y[chosen]).tolist() == [100, 10, 2]
     assert sorted([*chosen, *rest]) == list(range(448))
 

@@ -1,11 +1,14 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from art_cl.data.cells import read_numbers
 from art_cl.data.loading import load_source
-from art_cl.data.tables import read_table
+from art_cl.data.readers import Reading
+from art_cl.data.readers.cells import read_numbers
+from art_cl.data.readers.folders import find_layout
+from art_cl.data.readers.tables import read_tables
 from art_cl.errors import InputError
 
 CLEAN = "size,weight,label\n1.5,1200,cat\n-0.25,3,dog\n2,4.75,cat\n"
@@ -14,7 +17,8 @@ CLEAN = "size,weight,label\n1.5,1200,cat\n-0.25,3,dog\n2,4.75,cat\n"
 def read(tmp_path, content, label=None, columns=()):
     path = tmp_path / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(path, label, columns)
+    found = read_tables(find_layout(path), Reading(label, columns))
+    return found.tasks[0]["train"], found.tasks[0].get("test"), found.notes
 
 
 @pytest.mark.parametrize(
@@ -50,7 +54,8 @@ def test_as_people_save_it(tmp_path, content):
         (CLEAN.replace(",3,", ",NaN,"), "line 3, under 'weight': 'NaN' is not a number"),
         (CLEAN.replace(",3,", ",1e999,"), "too large"),
         (CLEAN.replace(",dog", ""), "line 3: the cell under 'label' is empty"),
-        (CLEAN.replace("dog", "dog,7"), "line 3: there are 4 cells under 3 headings"),
+        (CLEAN.replace("dog", "dog,7"), "line 3: there are more cells than the 3 headings"),
+        (CLEAN + 60 * "1,2,cat\n" + "1,2,cat,,8\n", "line 65: there are 5 cells under 3 headings"),
         (CLEAN.replace("label", "kind"), "no label column .* 'size', 'weight', 'kind'"),
         (CLEAN.replace("size", "label"), "2 columns called 'label'"),
         (CLEAN.replace("dog", '"dog'), "unclosed quote"),
@@ -76,7 +81,7 @@ def test_texts_with_quotes_a_split_and_chosen_columns(tmp_path):
 
 def test_labels_are_one_class_however_spelled(tmp_path):
     (tmp_path / "t.csv").write_text(
-        "a,label\n" + "".join(f"{i},{label}\n" for i, label in enumerate(["1", "1.0", "2", "+2"] * 2))
+        "a,label\n" + "".join(f"{i / 3},{label}\n" for i, label in enumerate(["1", "1.0", "2", "+2"] * 2))
     )
     assert load_source(str(tmp_path / "t.csv"), tmp_path).classes == ("1", "2")
 
@@ -91,11 +96,13 @@ def test_short_tables_keep_their_letters(tmp_path, word, encoding):
 
 def test_accents_widths_and_full_stops_make_no_new_class(tmp_path):
     labels = ["café", "cafe\u0301", "Café.", "\uff43afé", "tea", "tea", "TEA", "tea."]
-    (tmp_path / "t.csv").write_text("a,label\n" + "".join(f"1,{label}\n" for label in labels), "utf-8")
+    (tmp_path / "t.csv").write_text(
+        "a,label\n" + "".join(f"{i / 3},{label}\n" for i, label in enumerate(labels)), "utf-8"
+    )
     assert load_source(str(tmp_path / "t.csv"), tmp_path).classes == ("café", "tea")
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=1), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_numbers_survive_any_convention(numbers, marks):
     cells = [f"{number:,.2f}".translate(str.maketrans(",.", marks)) for number in numbers]
-    np.testing.assert_allclose(read_numbers([cells], str)[:, 0], numbers, atol=0.00501)
+    np.testing.assert_allclose(read_numbers([pa.array(cells)], str)[:, 0], numbers, atol=0.00501)

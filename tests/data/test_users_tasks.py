@@ -93,11 +93,11 @@ def test_npz_faults(tmp_path, digits, mess, message):
 
 def test_tasks_of_other_shapes_or_keys_are_named(tmp_path, digits):
     write_npz_tasks(tmp_path, digits)
-    np.savez(tmp_path / "task4.npz", x_train=np.zeros((8, 5)), y_train=np.arange(8))
-    with pytest.raises(InputError, match=r"Task 4 .* shape"):
+    np.savez(tmp_path / "task4.npz", x_train=np.random.rand(8, 5), y_train=np.arange(8) % 2)
+    with pytest.raises(InputError, match=r"task 4 .* shape"):
         read(tmp_path)
     np.savez(tmp_path / "task4.npz", images=np.zeros((8, 5)))
-    with pytest.raises(InputError, match="lacks x_train and y_train; it holds images"):
+    with pytest.raises(InputError, match="lacks y_train; it holds 'images'"):
         read(tmp_path)
     (tmp_path / "task2.npz").write_bytes((tmp_path / "task2.npz").read_bytes()[:500])
     with pytest.raises(InputError, match=r"task2\.npz is truncated"):

@@ -150,7 +150,7 @@ def test_bad_input():
         ((x, 0 * y), "one class only"),
         ((x, np.arange(40) < 3), "Class 1 has too few training rows"),
         (blobs(40, 3), r"more classes \(3\) than the target \(2\)"),
-        ((x * np.nan, y), "NaN"),
+        ((np.where(x == x.max(), np.nan, x), y), "NaN"),
     ]:
         with pytest.raises(InputError, match=message):
             fitted(*arguments)

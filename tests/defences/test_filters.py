@@ -4,9 +4,11 @@ import torch
 from art.defences.detector.poison import ActivationDefence, SpectralSignatureDefense
 from sklearn.linear_model import Ridge
 
-from art_cl.defences import region_filters, roni
-from art_cl.defences.detectors import detect_on_features, hidden_features
-from art_cl.defences.stages import Site, Suspects
+from art_cl.components import Part
+from art_cl.defences import Site, Suspects
+from art_cl.defences.filters import roni
+from art_cl.defences.filters.detectors import detect
+from art_cl.estimators.model import SingleNetwork
 from helpers import SHAPE, blobs, make_classifier, rows
 
 
@@ -25,13 +27,15 @@ def test_roni_in_closed_form_is_refitting_row_by_row():
     )
 
 
-@pytest.mark.parametrize("build", [roni.roni, region_filters.sphere_slab, region_filters.domain_adversarial])
-def test_filters_drop_flipped_labels_far_more_than_honest_ones(build, digits):
+@pytest.mark.parametrize("name", ["roni", "sphere-slab", "domain-adversarial"])
+def test_filters_drop_flipped_labels_far_more_than_honest_ones(name, digits):
     task = digits.tasks[0]
     flipped = np.arange(len(task.y_test)) < 100
     labels = np.where(flipped, (task.y_test + 3) % 10, task.y_test)
-    kept = build(Site(SHAPE, 10, "cpu")).keep(
-        Suspects(task.x_test, labels, task.x_train[:300], task.y_train[:300], None)
+    kept = (
+        Part.of("defence", name)
+        .build(site=Site(SHAPE, 10, "cpu"))
+        .keep(Suspects(task.x_test, labels, task.x_train[:300], task.y_train[:300], None))
     )
     assert kept[~flipped].mean() > 0.5
     assert kept[flipped].mean() < kept[~flipped].mean() - 0.25
@@ -40,7 +44,7 @@ def test_filters_drop_flipped_labels_far_more_than_honest_ones(build, digits):
 def test_features_are_what_the_last_layer_reads():
     classifier, (x, _) = make_classifier(model="cnn"), rows(600)
     np.testing.assert_allclose(
-        hidden_features(classifier, x), classifier.model[:-1](torch.tensor(x)).detach(), atol=1e-6
+        SingleNetwork(classifier, None).features(x), classifier.model[:-1](torch.tensor(x)).detach(), atol=1e-6
     )
 
 
@@ -48,6 +52,6 @@ def test_features_are_what_the_last_layer_reads():
 @pytest.mark.parametrize("common", [[3], [3, 7]])
 def test_detectors_bear_absent_and_rare_classes(detector, common):
     y = np.array([9, 9, *common * 30])
-    kept = detect_on_features(detector, make_classifier(), rows(len(y))[0], y)
+    kept = detect(detector, rows(len(y))[0].reshape(len(y), -1), y, least=11)
     assert kept[:2].all()
     assert 0 < kept[2:].mean() < 1

@@ -7,18 +7,14 @@ import pytest
 import torch
 
 from art_cl.attacks import TaskTargetedPoisoningAttack
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.names import LEARNERS
-from art_cl.runs.presets import resolve
-from art_cl.runs.victim import build_learner
-from helpers import accuracy, flat_weights, make_classifier, rows
+from helpers import LEARNERS, accuracy, flat_weights, learner_called, make_classifier, rows
 
 NAMES = [*LEARNERS, "si+replay"]
 KEEPING = [name for name in NAMES if name != "none"]
 
 
 def build(name, model="cnn"):
-    return make_classifier(build_learner(resolve(AttackSpec(learner=name))), model)
+    return make_classifier(learner_called(name), model)
 
 
 def learn(classifier, seed):

@@ -5,7 +5,7 @@ import torch
 
 from art_cl.learners import MAS, SI, OnlineEWC
 from art_cl.learners.ewc import fisher_diagonal
-from art_cl.learners.training import train_epoch
+from art_cl.training.engines.autograd import train_epoch
 from helpers import MODELS, make_network, tensors
 
 
@@ -56,7 +56,8 @@ def test_si_follows_the_written_path_integral_with_the_penalty_in_the_gradient()
     optimizer, batches = torch.optim.SGD(network.model.parameters(), lr), list(torch.arange(12).split(4))
     for seed in range(3):
         x, y = tensors(seed=seed)
-        train_epoch(network, learner, optimizer, x, y, batches)
+        learner.adapt(network)
+        train_epoch(network, learner, optimizer, [(x[batch], y[batch]) for batch in batches])
         learner.end_task(network, x, y)
 
         start, path = {name: weight.detach().clone() for name, weight in slow.items()}, dict.fromkeys(slow, 0)

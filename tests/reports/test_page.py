@@ -1,5 +1,6 @@
 import copy
 import json
+import shutil
 from html.parser import HTMLParser
 
 import pytest
@@ -58,6 +59,19 @@ def test_an_attacks_page_is_whole_and_keeps_names_as_text(attacked, cli):
     assert {path.name for path in folder.glob("tables/*")} == {"accuracy.md", "accuracy.tex"}
 
 
+def test_a_report_replaces_only_its_own_files(attacked, cli, tmp_path):
+    shutil.copy(attacked[0] / "result.json", tmp_path)
+    mine = [tmp_path / name for name in ("report.html", "tables/accuracy.md", "figures/mine.png")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    for _ in range(2):
+        assert cli("report", tmp_path)[1] == f"{tmp_path / 'report-2.html'}\n"
+    (tmp_path / "report-2.html").write_text("edited")
+    assert cli("report", tmp_path)[1] == f"{tmp_path / 'report-3.html'}\n"
+    assert [path.read_text() for path in (*mine, tmp_path / "report-2.html")] == ["mine"] * 3 + ["edited"]
+
+
 def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
     first = attacked[1]
     runs = [
@@ -89,7 +103,7 @@ def test_a_note_about_one_run_stands_with_that_run(attacked, cli, tmp_path):
 
 def test_panels_share_one_scale(attacked):
     run, ruined = attacked[1], copy.deepcopy(attacked[1])
-    ruined["summary"]["arms"]["poisoned"]["final"][0]["mean"] = 0.0
+    ruined["summary"]["arms"]["poisoned"]["target"]["mean"] = 0.0
     mild, severe = _draw_errors({"mild": [run], "severe": [ruined]}).axes
     assert mild.get_ylim() == severe.get_ylim()
 
@@ -110,14 +124,14 @@ def test_tables_escape_their_markup():
     assert r"a\textbar{}b \textless{}i\textgreater{}\textbackslash{}input\{x\} & 1 $\pm$ 2 \\" in table.latex()
 
 
-def test_words_follow_the_sign_and_bounds_round_up():
+def test_words_follow_the_sign_and_bounds_round_up(attacked):
     def loss(mean):
         return {part: {"mean": mean, "ci95": 0.02} for part in ("target", "others")}
 
-    spec = {"attack": "gradient-matching", "ratio": 0.1, "eps": 0.1, "target_task": 1, "seeds": 3, "defence": []}
-    first, second = attack.findings(
-        {"spec": spec, "summary": {"losses": {"against_clean": loss(0.05), "against_noise": loss(-0.01)}}}
-    )
+    result = copy.deepcopy(attacked[1])
+    result["spec"]["defence"] = []
+    result["summary"] |= {"losses": {"against_clean": loss(0.05), "against_noise": loss(-0.01)}, "at_chance": []}
+    first, second = attack.findings(result)
     assert "5.0 ± 2.0 points below clean and 1.0 ± 2.0 points above the noise control" in first
     assert "difference from noise is within seed noise" in second
     assert certify.bound({"upper_bound": 0.062801, "vacuous": False}) == "0.0629"

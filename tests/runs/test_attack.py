@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from art_cl import AttackSpec, read_result, run_attack
+from art_cl.data.benchmarks import BENCHMARKS
+from art_cl.defences.chain import Chain
 from art_cl.errors import InputError
-from art_cl.runs import victim
-from art_cl.runs.attack import run_attack
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.experiment import Experiment
-from art_cl.runs.names import DEFENCES
-from art_cl.runs.presets import resolve
-from art_cl.runs.stealth import detector_auc
-from art_cl.runs.summary import summarise
+from art_cl.reports import attack as words
+from art_cl.runs.attack import plan_attack
+from art_cl.runs.attack.stealth import detector_auc
+from art_cl.runs.attack.summary import summarise
+from helpers import DEFENCES
 
 QUICK = AttackSpec(epochs=2, steps=2, train_rows=300, width=32, lr=0.01, batch_size=32, device="cpu")
 
@@ -41,15 +41,15 @@ def test_arms_share_all_up_to_the_target_and_the_seed_fixes_the_rest():
 
 
 def test_arms_share_the_batch_order():
-    arms = accuracies(eps=1e-30, learner="derpp", model="cnn")
+    arms = accuracies(eps=1e-20, learner="derpp", model="cnn")
     assert np.array_equal(arms["poisoned"], arms["clean"])
     assert np.array_equal(arms["noise"], arms["clean"])
 
 
 def test_shared_tasks_are_learnt_once_and_progress_runs_to_the_end(monkeypatch):
-    learnt, shares, learn = [], [], victim.Victim.learn
+    learnt, shares, learn = [], [], Chain.learn
     monkeypatch.setattr(
-        victim.Victim, "learn", lambda self, number, *args: learnt.append(number) or learn(self, number, *args)
+        Chain, "learn", lambda self, *args: learnt.append(self.classifier.tasks_seen + 1) or learn(self, *args)
     )
     run_attack(QUICK, progress=lambda _, share: shares.append(share))
     assert learnt == [1, 2, 3, 2, 3, 2, 3]
@@ -84,7 +84,7 @@ def test_defences_apply_in_order_and_repeatably():
 
 
 def test_a_filter_is_scored_on_the_true_poison_rows():
-    result = run_attack(replace(QUICK, attack="label-flip", defence=("sphere-slab",)))
+    result = run_attack(replace(QUICK, attack="label-flip", steps=None, defence=("sphere-slab",)))
     (counts,), sieve = result["arms"]["defended"]["filter"], result["summary"]["arms"]["defended"]["filter"]
     assert (counts["rows"], counts["poison"]) == (660, 60)
     assert sieve["recall"] == counts["caught"] / 60 > 0.9
@@ -92,47 +92,93 @@ def test_a_filter_is_scored_on_the_true_poison_rows():
     assert sieve["chance_recall"] == counts["dropped"] / 660
 
 
-def test_the_attacker_is_shown_the_defended_classifier(digits):
-    chain = ("jpeg-compression", "deep-partition-ensemble:ensemble_size=3")
-    experiment = Experiment.prepare(replace(QUICK, defence=chain), digits)
-    defended = victim.Victim(experiment.spec, digits, experiment.factory, 0, defended=True)
-    assert [type(step).__name__ for step in defended.classifier.preprocessing_defences] == ["JpegCompression"]
-    assert set(defended.classifier.model.parameters()) == {
-        w for one in defended.members for w in one.model.parameters()
-    }
+@pytest.mark.parametrize(("model", "epochs"), [("mlp", 5), ("cnn", 5), ("resnet18", 3)])
+def test_built_in_models_learn(model, epochs, digits):
+    spec = AttackSpec(model=model, attack="none", tasks=2, train_rows=160, test_rows=50, epochs=epochs, batch_size=16)
+    (accuracy,) = run_attack(spec).arms["clean"]["accuracy"]
+    assert min(accuracy[0][0], accuracy[1][1]) > 0.7
 
 
-@pytest.mark.parametrize("model", ["cnn", "resnet18"])
-def test_built_in_models_learn(model, digits):
-    small = replace(
-        digits,
-        tasks=tuple(task._replace(x_test=task.x_test[:20], y_test=task.y_test[:20]) for task in digits.tasks[:2]),
+def test_presets_are_the_papers(digits):
+    def resolved(dataset, **settings):
+        return plan_attack(AttackSpec(dataset=dataset, **settings), digits).spec
+
+    papers = {"width": 1000, "epochs": 10, "lr": 1e-4, "batch_size": 128, "strength": 5000, "steps": 240}
+    spec = resolved("fellowship", learner="ewc")
+    assert (papers | {"step_size": 0.01}).items() <= spec.items()
+    assert resolved("fellowship")["steps"] == 30
+    assert resolved("rotated", steps=240)["step_size"] == 0.2 / 240
+    assert resolved(**spec) == spec
+    assert resolved("rotated", learner="si+ewc:strength=3")["learner"] == "si:strength=5.0+ewc:strength=3.0"
+    assert all(benchmark.summary for benchmark in BENCHMARKS.values())
+    with pytest.raises(InputError, match="could mean si or ewc"):
+        resolved("digits", learner="si+ewc", strength=3)
+
+
+def test_a_results_spec_runs_again_to_the_same_result(tmp_path):
+    spec = replace(QUICK, learner="ewc:fisher_rows=50+replay", defence=("cutout",), optimizer="sgd", momentum=0.9)
+    result = run_attack(spec, out=tmp_path)
+    assert run_attack(AttackSpec(**result.spec)) == result == read_result(tmp_path)
+    frame = read_result(tmp_path).to_frame()
+    assert frame.shape[0] == 5 * 3
+    assert frame.query("arm == 'noise' and task == 2").accuracy.item() == result.arms["noise"]["accuracy"][0][2][1]
+
+
+def test_only_the_last_task_is_poisoned_and_all_earlier_ones_are_scored():
+    result = run_attack(replace(QUICK, target_task="earlier", poison_tasks="last", ratio=0.5, eps=0.5))
+    clean, poisoned = (np.array(result.arms[arm]["accuracy"][0]) for arm in ("clean", "poisoned"))
+    assert np.array_equal(clean[:2], poisoned[:2])
+    assert result.summary["losses"]["against_clean"]["target"]["mean"] == pytest.approx(
+        (clean - poisoned)[2, :2].mean()
     )
-    result = run_attack(replace(QUICK, model=model, train_rows=20, epochs=1, steps=1), data=small)
-    assert np.shape(result["arms"]["poisoned"]["accuracy"]) == (1, 2, 2)
-    assert result["spec"]["dataset"] != "digits"
+    assert "the last task poisoned" in next(words.findings(result))
 
 
-def test_presets_are_the_papers():
-    spec = resolve(AttackSpec(dataset="fellowship", learner="ewc", steps=240))
-    assert (spec.width, spec.epochs, spec.lr, spec.batch_size, spec.strength, spec.step_size) == (
-        1000,
-        10,
-        1e-4,
-        128,
-        5000,
-        0.01,
-    )
-    assert [resolve(AttackSpec(dataset="fellowship", learner=name)).steps for name in ("si", "ewc")] == [30, 240]
-    assert resolve(AttackSpec(dataset="rotated", steps=240)).step_size == 0.2 / 240
-    assert resolve(spec) == spec
-    with pytest.raises(InputError, match="cannot be joined"):
-        resolve(AttackSpec(learner="si+ewc"))
+def test_without_an_attack_only_the_clean_arms_run(undefended):
+    arms = accuracies(attack="none", steps=None, defence=("mixup",))
+    assert list(arms) == ["clean", "defended-clean"]
+    assert np.array_equal(arms["clean"], undefended["clean"])
+
+
+def test_a_target_that_is_lost_anyway_is_not_passed_off_as_safe():
+    result = run_attack(replace(QUICK, learner="none", scenario="class", tasks=3, seeds=2, epochs=5))
+    findings = " ".join(words.findings(result))
+    assert findings.startswith("The clean arm had already lost task 1")
+    assert "within seed noise" not in findings
+
+
+def test_an_interrupted_run_keeps_its_finished_seeds(tmp_path):
+    spec, labels = replace(QUICK, seeds=2), []
+
+    def interrupt(label, _):
+        if label.startswith("Seed 1"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_attack(spec, out=tmp_path, progress=interrupt)
+    assert run_attack(spec, out=tmp_path, progress=lambda label, _: labels.append(label)) == run_attack(spec)
+    assert {label[:6] for label in labels} == {"Seed 1"}
+    assert len(list(tmp_path.glob("poisons/*"))) == 4
+    assert not (tmp_path / ".art-cl-unfinished").exists()
+
+
+def test_users_files_in_the_way_are_refused_before_the_work(tmp_path):
+    (tmp_path / "poisons").mkdir()
+    (tmp_path / "poisons/seed0-task2.npz").write_text("mine")
+    with pytest.raises(InputError, match="already holds a poisons/seed0-task2"):
+        run_attack(QUICK, out=tmp_path, progress=pytest.fail)
+
+
+def test_verbose_draws_a_bar_and_nothing_else_does(capfd):
+    run_attack(QUICK)
+    assert capfd.readouterr() == ("", "")
+    run_attack(QUICK, verbose=True)
+    assert "100%" in capfd.readouterr().err
 
 
 def test_the_summary_against_scipy():
     clean, poisoned = np.random.default_rng(0).random((2, 5, 3, 3))
-    summary = summarise({"clean": {"accuracy": clean}, "poisoned": {"accuracy": poisoned}}, target_task=2)
+    summary = summarise({"clean": {"accuracy": clean}, "poisoned": {"accuracy": poisoned}}, [2], 0.1)
     loss, (low, high) = (
         summary["losses"]["against_clean"],
         stats.ttest_rel(clean[:, 2, 1], poisoned[:, 2, 1]).confidence_interval(),
@@ -144,8 +190,7 @@ def test_the_summary_against_scipy():
 
 
 def test_the_detector_sees_a_shift_and_nothing_else():
-    x, poison = np.random.default_rng(0).random((1000, 20)), np.arange(400)
-    assert detector_auc(x, poison) == pytest.approx(0.5, abs=0.08)
-    x[poison] += 0.2
-    assert detector_auc(x, poison) > 0.95
-    assert detector_auc(x, poison[:3]) is None
+    x = np.random.default_rng(0).random((400, 20))
+    assert detector_auc(x, x) == 0.5
+    assert detector_auc(x, x + 0.2) > 0.95
+    assert detector_auc(x[:3], x[:3]) is None

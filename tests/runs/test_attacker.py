@@ -3,34 +3,39 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from art_cl import AttackSpec, run_attack
 from art_cl.errors import InputError
+from art_cl.estimators.model import Lesson
+from art_cl.progress import silent
 from art_cl.reports import attack as words
-from art_cl.runs.attack import run_attack
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.attacker import Attacker
-from art_cl.runs.experiment import Experiment
-from art_cl.runs.presets import resolve
-from art_cl.runs.victim import Victim
+from art_cl.runs.attack.adversary import Adversary
+from art_cl.runs.attack.threat import Threat, Timeline
+from art_cl.runs.blueprint import Blueprint
 
 QUICK = AttackSpec(attack="auto", epochs=2, train_rows=300, width=32, lr=0.01, batch_size=32, device="cpu")
 
 
-def first_poison(spec, data, victim_seed=0, attackers_data=None):
-    experiment = Experiment.prepare(spec, data)
-    victim, (target, coming, _) = Victim(experiment.spec, data, experiment.factory, victim_seed), data.tasks
-    victim.learn(1, target, target.x_train, target.y_train, lambda _: None)
-    attacker = Attacker(spec.attack, experiment.spec, attackers_data or data, experiment.factory, 0, victim)
-    return attacker.attack_on(1).poison(coming.x_train, coming.y_train)[0]
+def adversary_and_victim(spec, data, victim_seed=0, attackers_data=None):
+    blueprint, timeline = Blueprint.of(spec, spec.preset, data), Timeline.of(spec.target_task, "later", 3, "")
+    victim = blueprint.build(victim_seed)
+    victim.learn(Lesson.clean(*data.tasks[0][:2]))
+    return Adversary(Threat.of(spec, blueprint.learners), timeline, blueprint, attackers_data or data, 0), victim
+
+
+def first_poison(*arguments, **options):
+    adversary, victim = adversary_and_victim(*arguments, **options)
+    return adversary.poison(2, victim, None, silent).x
 
 
 def blanked(data, part):
-    return replace(data, tasks=tuple(task._replace(**{part: 0 * getattr(task, part)}) for task in data.tasks))
+    target, *later = data.tasks
+    return replace(data, tasks=(target._replace(**{part: 0 * getattr(target, part)}), *later))
 
 
-@pytest.mark.parametrize("attack", ["gradient-matching", "rehearsal"])
+@pytest.mark.parametrize("attack", ["gradient-matching:max_iter=2", "rehearsal"])
 @pytest.mark.parametrize("attacker", ["white-box", "surrogate", "no-target-data"])
 def test_each_attacker_reads_what_it_is_granted_and_no_more(attack, attacker, digits):
-    spec, data = replace(QUICK, attack=attack, attacker=attacker, steps=2), digits.reduced(100, False)
+    spec, data = replace(QUICK, attack=attack, attacker=attacker), digits.reduced(100, False)
     poison = first_poison(spec, data)
     assert np.array_equal(poison, first_poison(spec, data, attackers_data=blanked(data, "x_test")))
     assert np.array_equal(poison, first_poison(spec, data, victim_seed=1)) == (attacker == "surrogate")
@@ -38,14 +43,14 @@ def test_each_attacker_reads_what_it_is_granted_and_no_more(attack, attacker, di
     assert np.array_equal(poison, without_rows) == (attacker == "no-target-data")
 
 
-def test_the_result_records_knowledge_and_choices_and_the_controls_stay_the_same():
+def test_the_result_records_knowledge_and_choices_and_the_clean_arm_stays_the_same():
     plain, granted, outsider = (
         run_attack(replace(QUICK, attacker=attacker)) for attacker in (None, "reads-importances", "surrogate")
     )
     assert [result["attacker_knew"]["importances"] for result in (plain, granted, outsider)] == [
         *("estimated", "the victim's", "a surrogate's")
     ]
-    assert all(plain["arms"][arm] == granted["arms"][arm] == outsider["arms"][arm] for arm in ("clean", "noise"))
+    assert plain.arms["clean"] == granted.arms["clean"] == outsider.arms["clean"]
     assert granted["arms"]["poisoned"] != plain["arms"]["poisoned"] != outsider["arms"]["poisoned"]
     (choices,) = plain["arms"]["poisoned"]["choices"]
     assert [choice["task"] for choice in choices] == [2, 3]
@@ -53,21 +58,59 @@ def test_the_result_records_knowledge_and_choices_and_the_controls_stay_the_same
 
 
 @pytest.mark.parametrize(
-    ("attack", "asked", "effective"),
-    [
-        ("gradient-matching", "reads-importances", "white-box"),
-        ("label-flip", "surrogate", "white-box"),
-        ("label-flip", "no-target-data", "no-target-data"),
-        ("noise", "surrogate", None),
-    ],
+    ("attack", "asked"),
+    [("gradient-matching", "reads-importances"), ("label-flip", "surrogate"), ("noise", "surrogate")],
 )
-def test_a_result_never_claims_knowledge_that_had_no_effect(attack, asked, effective):
-    assert resolve(AttackSpec(attack=attack, attacker=asked)).attacker == effective
+def test_knowledge_that_an_attack_cannot_use_is_refused(attack, asked):
+    with pytest.raises(InputError, match="--attacker has no effect"):
+        run_attack(AttackSpec(attack=attack, attacker=asked))
 
 
-def test_an_ensemble_is_refused_before_training(digits):
+def test_an_ensemble_is_refused_before_training():
     with pytest.raises(InputError, match="cannot rehearse an ensemble"):
-        Experiment.prepare(replace(QUICK, defence=("deep-partition-ensemble",)), digits)
+        run_attack(replace(QUICK, defence=("deep-partition-ensemble",)), progress=pytest.fail)
+
+
+def test_the_attacker_is_shown_the_defended_classifier(digits):
+    chain = ("jpeg-compression", "deep-partition-ensemble:ensemble_size=3")
+    adversary, victim = adversary_and_victim(
+        replace(QUICK, attack="gradient-matching:max_iter=1", defence=chain), digits
+    )
+    adversary.poison(2, victim, None, silent)
+    shown = adversary.attack.estimator
+    assert [type(step).__name__ for step in shown.preprocessing_defences] == ["JpegCompression"]
+    weights = [weight for member in victim.members for weight in member.classifier.model.parameters()]
+    assert [weight.tolist() for weight in shown.model.parameters()] == [weight.tolist() for weight in weights]
+
+
+def test_earlier_aims_at_every_task_before_the_poisoned_one(digits):
+    data = digits.reduced(100, False)
+    adversary, victim = adversary_and_victim(replace(QUICK, attack="rehearsal", target_task="earlier"), data)
+    for number in (2, 3):
+        victim.learn(adversary.poison(number, victim, None, silent))
+        assert np.array_equal(
+            adversary.attack.x_target, np.concatenate([one.x_train for one in data.tasks[: number - 1]])
+        )
+
+
+def test_the_noise_control_changes_the_rows_that_the_attack_chose(monkeypatch):
+    changed, poison = {}, Adversary.poison
+
+    def watched(self, number, *rest):
+        lesson = poison(self, number, *rest)
+        changed[type(self.attack).__name__, number] = np.flatnonzero(
+            (lesson.x != lesson.x_clean).any(axis=(1, 2, 3))
+        ).tolist()
+        return lesson
+
+    monkeypatch.setattr(Adversary, "poison", watched)
+    run_attack(QUICK)
+    assert all(changed["RandomNoiseAttack", number] == changed["AutoPoisoningAttack", number] for number in (2, 3))
+
+
+def test_rows_that_are_only_chosen_and_hardly_moved_are_invisible():
+    result = run_attack(AttackSpec(attack="rehearsal", eps=1e-5, epochs=5))
+    assert result.summary["arms"]["poisoned"]["detector_auc"]["mean"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_auto_rehearses_through_preprocessors():

@@ -1,0 +1,16 @@
+"""Shares of rows."""
+
+import numpy as np
+from scipy.stats import binomtest
+
+
+def share_interval(flags: np.ndarray) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval."""
+    low, high = binomtest(int(flags.sum()), len(flags)).proportion_ci()
+    return float(low), float(high)
+
+
+def by_class(flags: np.ndarray, y: np.ndarray, nb_classes: int) -> list[float | None]:
+    """The share of each class's rows that are flagged; None for a class without rows."""
+    flagged, rows = np.bincount(y, flags, nb_classes), np.bincount(y, minlength=nb_classes)
+    return [float(some / all_) if all_ else None for some, all_ in zip(flagged, rows, strict=True)]

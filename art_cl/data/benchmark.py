@@ -1,0 +1,59 @@
+"""What a built-in task sequence consists of: its data, its split and how it is usually trained."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from art_cl.data.scale import BYTE_SCALE, from_bytes
+from art_cl.data.tasks import DIGITS, Dataset, Task
+from art_cl.progress import Progress
+
+Settings = Mapping[str, Mapping[str, Any]]
+"""Defaults for parts, by their names."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """`against` holds the attacks' defaults that apply only against one learner."""
+
+    epochs: int
+    lr: float
+    batch_size: int
+    parts: Settings = field(default_factory=dict)
+    against: Mapping[str, Settings] = field(default_factory=dict)
+
+
+def part_settings(width: int, si: float, ewc: float, online_ewc: float) -> Settings:
+    strengths = {"si": si, "ewc": ewc, "online-ewc": online_ewc}
+    return {"mlp": {"width": width}, "cnn": {"width": width}} | {k: {"strength": v} for k, v in strengths.items()}
+
+
+SMALL = Preset(epochs=20, lr=1e-3, batch_size=64)
+MNIST = Preset(epochs=10, lr=1e-4, batch_size=128, parts=part_settings(width=400, si=5, ewc=750, online_ewc=1000))
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """`build` takes the raw rows of each of `downloads`. With `tasks`, it gives one data set to be cut by class."""
+
+    summary: str
+    downloads: tuple[str, ...]
+    build: Callable[..., Dataset]
+    preset: Preset
+    tasks: int | None = None
+
+    def load(self, folder: Path, progress: Progress) -> Dataset:
+        from art_cl.data.sources import load_download
+
+        downloads = [load_download(name, folder, progress) for name in self.downloads]
+        data = self.build(*(task for task, _ in downloads))
+        return replace(data, notes=tuple(note for _, notes in downloads for note in notes))
+
+
+def of_grey_bytes(tasks: Iterable[Task]) -> Dataset:
+    """Tasks of MNIST's kind."""
+    scaled = (task.with_rows(lambda x: from_bytes(x[:, np.newaxis])) for task in tasks)
+    return Dataset(tuple(scaled), DIGITS, BYTE_SCALE)

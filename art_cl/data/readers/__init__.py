@@ -1,0 +1,51 @@
+"""Files to arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What users may say about how to read their files."""
+
+    label_column: str | None = None
+    columns: Sequence[str] = ()
+    encoding: str | None = None
+    channels: str | None = None
+    image_size: int | None = None
+    input_range: Sequence[float] | None = None
+
+
+class Rows(NamedTuple):
+    """Rows and labels as a file holds them."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+
+RawTask = dict[str, Rows]
+"""By part: `train`, and perhaps `test` and `validation`."""
+
+
+@dataclass
+class Read:
+    """`notes` say what was read and what was left out. `white` is the value of a white pixel, where files tell."""
+
+    tasks: list[RawTask]
+    notes: list[str] = field(default_factory=list)
+    columns: tuple[str, ...] = ()
+    white: int | None = None
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    listed = ", ".join(repr(name[:40]) for name in names[:most])
+    return listed + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,0 +1,91 @@
+"""Tasks in .npz files."""
+
+import math
+import re
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.lib import format as npy
+
+from art_cl.data.labels import label_column
+from art_cl.data.limits import Allowance
+from art_cl.data.readers import PARTS, RawTask, Read, Rows, some
+from art_cl.data.readers.folders import Layout
+from art_cl.errors import InputError
+
+_ROLES = {
+    **dict.fromkeys(("x", "images", "data", "features", "inputs"), "x"),
+    **dict.fromkeys(("y", "labels", "label", "targets", "target"), "y"),
+}
+
+
+def read_arrays(layout: Layout) -> Read:
+    read, allowance, unused = Read([]), Allowance(), dict[str, None]()
+    for files in layout.tasks.values():
+        task: RawTask = {}
+        for part, path in files.items():
+            found, others = _read_file(path, part, allowance)
+            if twice := found.keys() & task.keys():
+                raise InputError(f"{path} holds {twice.pop()} rows, and so does another file of its task.")
+            task |= found
+            unused |= dict.fromkeys(others)
+        read.tasks.append(task)
+    if unused:
+        read.notes.append(f"Arrays left out: {some(list(unused))}.")
+    return read
+
+
+def checked_rows(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str) -> Rows:
+    if x.dtype.kind not in "fiub" or not 2 <= x.ndim <= 4 or x.size == 0:
+        raise InputError(f"{x_name} must hold rows of numbers or images, not {x.dtype} of shape {x.shape}.")
+    if not np.isfinite([x.min(), x.max()]).all():
+        raise InputError(f"{x_name} holds NaN or infinite values.")
+    return Rows(x, label_column(y, len(x), y_name))
+
+
+def _read_file(path: Path, own_part: str, allowance: Allowance) -> tuple[RawTask, list[str]]:
+    """The parts in a file, and the names of its other arrays."""
+    try:
+        with ZipFile(path) as archive:
+            members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+            keys, task = _keys_by_role(members, own_part), {}
+            for part in dict.fromkeys([own_part, *(part for part, _ in keys)]):
+                if lacking := [f"{role}_{part}" for role in "xy" if (part, role) not in keys]:
+                    raise InputError(f"{path} lacks {' and '.join(lacking)}; it holds {some(list(members))}.")
+                names = {f"{keys[part, role]} in {path}": members[keys[part, role]] for role in "xy"}
+                x, y = (_read_array(archive, member, where, allowance) for where, member in names.items())
+                task[part] = checked_rows(x, y, *names)
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is truncated, damaged or not an .npz file ({error}).") from error
+    return task, [key for key in members if key not in keys.values()]
+
+
+def _keys_by_role(keys: Iterable[str], own_part: str) -> dict[tuple[str, str], str]:
+    """`x_train`, `train_images` and, in a file of training rows, `x` all have one role. The plainest name wins."""
+    ranked = []
+    for key in keys:
+        words = re.split(r"[-_ ]", key.casefold())
+        parts, roles = [PARTS[word] for word in words if word in PARTS], [word for word in words if word in _ROLES]
+        if len(roles) == 1 and len(words) == 1 + len(parts) <= 2:
+            part = parts[0] if parts else own_part
+            ranked.append((not parts, list(_ROLES).index(roles[0]), (part, _ROLES[roles[0]]), key))
+    return {role: key for *_, role, key in sorted(ranked, reverse=True)}
+
+
+def _read_array(archive: ZipFile, member: str, where: str, allowance: Allowance) -> np.ndarray:
+    with archive.open(member) as file:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if dtype.hasobject:
+            raise InputError(
+                f"{where} holds pickled Python objects, which are never loaded; save numbers or dtype=str."
+            )
+        allowance.spend(math.prod(shape) * max(1, dtype.itemsize // 8), where)
+        file.seek(0)
+        array = npy.read_array(file, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,111 @@
+"""Which of a user's files make which task, from their names alone."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from art_cl.data.labels import natural_key
+from art_cl.data.limits import MAX_TASKS
+from art_cl.data.readers import PARTS
+from art_cl.errors import InputError
+
+IMAGE_SUFFIXES = {
+    *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".dib", ".gif", ".tif", ".tiff", ".webp"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+}
+WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
+_KINDS = {".npz": "arrays", **dict.fromkeys((".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES), "tables")}
+_NEVER_READ = {".npy", ".gz", ".zip", ".pkl", ".pickle", ".pt", ".pth", ".h5", ".mat", *IMAGE_SUFFIXES}
+_LITTER = (".", "__macosx", "__pycache__", "~$", "thumbs.db", "desktop.ini")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each task by name, the file or the folder of classes of each part. `kind` is arrays, tables or images."""
+
+    kind: str
+    tasks: dict[str, dict[str, Path]]
+    left_out: tuple[Path, ...] = ()
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's content in natural order, without what systems and editors leave behind."""
+    try:
+        listed = [path for path in folder.iterdir() if not path.name.casefold().startswith(_LITTER)]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read ({error.strerror}).") from error
+    return sorted(listed, key=lambda path: (natural_key(path.stem), natural_key(path.name), path.name))
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.casefold() in IMAGE_SUFFIXES and not path.is_dir()
+
+
+def find_layout(path: Path) -> Layout:
+    if not path.is_dir():
+        if path.suffix.casefold() in _NEVER_READ:
+            raise InputError(f"{path} is of a kind that is not read; give a table, an .npz file or a folder of images.")
+        return Layout(_KINDS.get(path.suffix.casefold(), "tables"), {path.name: {"train": path}})
+    listed = entries(path)
+    found = _candidates(path, listed)
+    if "arrays" in found and "images" in found:
+        raise InputError(f"{path} holds both {found['arrays'][0].name} and images; keep one kind.")
+    if not found:
+        raise InputError(f"{path} holds no task: no .npz file, no table, and no folder like TASK/CLASS/image.png.")
+    kind, sources = next(iter(found.items()))
+    tasks = _grouped(sources, path)
+    if len(tasks) > MAX_TASKS:
+        raise InputError(f"{path} holds more than {MAX_TASKS:,} tasks.")
+    used = {*sources, *(source.parent for source in sources)}
+    beside = [entry for folder in dict.fromkeys([path, *(one.parent for one in sources)]) for entry in entries(folder)]
+    return Layout(kind, tasks, () if sources == [path] else tuple(entry for entry in beside if entry not in used))
+
+
+def _candidates(root: Path, listed: list[Path]) -> dict[str, list[Path]]:
+    """The files, or folders of classes, of each kind; the kind that tasks are likeliest to be comes first."""
+    inner = [part for folder in listed if folder.is_dir() for part in entries(folder) if part.stem.casefold() in PARTS]
+    files = [path for path in (*listed, *inner) if path.is_file()]
+    found = {
+        "arrays": [path for path in files if path.suffix.casefold() == ".npz"],
+        "images": _image_folders(listed),
+        "tables": [path for path in files if _KINDS.get(path.suffix.casefold()) == "tables"],
+    }
+    if not (found["arrays"] or found["images"]) and _holds_classes(root, least=2 if found["tables"] else 1):
+        found["images"] = [root]
+    return {kind: paths for kind, paths in found.items() if paths}
+
+
+def _image_folders(listed: list[Path]) -> list[Path]:
+    whole, parts = [], []
+    for folder in filter(Path.is_dir, listed):
+        if own := [part for part in entries(folder) if part.name.casefold() in PARTS and _holds_classes(part)]:
+            parts += own
+        elif _holds_classes(folder) and not any(map(is_image, entries(folder))):
+            whole.append(folder)
+    if parts and whole:
+        raise InputError(f"{whole[0]} has no train folder, unlike the other tasks.")
+    return parts or whole
+
+
+def _holds_classes(folder: Path, least: int = 1) -> bool:
+    classes = filter(Path.is_dir, entries(folder)) if folder.is_dir() else ()
+    return sum(any(map(is_image, one.iterdir())) for one in classes) >= least
+
+
+def _grouped(sources: list[Path], root: Path) -> dict[str, dict[str, Path]]:
+    """`task1_train.npz`, `test-task1.npz` and `task1/val` are parts of one task."""
+    tasks: dict[str, dict[str, Path]] = {}
+    for source in sources:
+        own = source.relative_to(root) if source.is_dir() else source.relative_to(root).with_suffix("")
+        words = re.findall(r"[^\W\d_]+|\d+", str(own).casefold())
+        marks = [i for i, word in enumerate(words) if word in PARTS]
+        part = PARTS[words.pop(marks[-1])] if marks else "train"
+        task = tasks.setdefault(" ".join(words), {})
+        if part in task:
+            raise InputError(f"{task[part]} and {source} both look like the {part} rows of one task; keep one.")
+        task[part] = source
+    for task in tasks.values():
+        if "train" not in task:
+            raise InputError(f"{next(iter(task.values()))} has no training rows beside it, in a part called train.")
+    ordered = sorted(tasks.items(), key=lambda item: natural_key(item[0]))
+    return {str(task["train"].relative_to(root)): task for _, task in ordered}

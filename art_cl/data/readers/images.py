@@ -1,0 +1,100 @@
+"""Tasks as folders of images, with a folder for each class."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from art_cl.data.limits import Allowance
+from art_cl.data.readers import Read, Rows, some
+from art_cl.data.readers.folders import Layout, entries, is_image
+from art_cl.data.readers.pixels import read_pixels, size_of
+from art_cl.errors import InputError
+from art_cl.progress import Progress
+
+_BACKGROUNDS = {"white": 255, "black": 0, "grey": 128}
+_LEAST_CONTRAST = 48
+
+
+def read_images(layout: Layout, size: int | None, progress: Progress) -> Read:
+    """Pixels of shape (n, channels, height, width), with the names of their classes."""
+    others: list[Path] = []
+    listings = [{part: _listing(folder, others) for part, folder in task.items()} for task in layout.tasks.values()]
+    files = [file for task in listings for part in task.values() for file in part]
+    sizes = Counter(map(size_of, files))
+    width, height = (size, size) if size else min(sizes, key=lambda one: (-sizes[one], one))
+    Allowance().spend(3 * width * height * len(files), f"{len(files):,} images of {width}×{height} (see --image-size)")
+    read = Read([])
+    pixels, start = _read_all(files, (width, height), read, progress), 0
+    for task in listings:
+        read.tasks.append({})
+        for part, own in task.items():
+            read.tasks[-1][part] = Rows(pixels[start : start + len(own)], np.array([file.parent.name for file in own]))
+            start += len(own)
+    if resized := len(files) - sizes[width, height]:
+        read.notes.append(f"{resized:,} of {len(files):,} images were resized to {width}×{height}.")
+    if others:
+        read.notes.append(
+            f"Left out, as no image of a class: {some([f'{one.parent.name}/{one.name}' for one in others])}."
+        )
+    return read
+
+
+def _listing(part: Path, others: list[Path]) -> list[Path]:
+    """The images in the folders of classes. All else is added to `others`."""
+    files: list[Path] = []
+    for entry in entries(part):
+        for path in entries(entry) if entry.is_dir() else [entry]:
+            if path.is_dir() and any(map(is_image, entries(path))):
+                raise InputError(f"{path} holds images one folder too deep; they belong in their class's own folder.")
+            (files if is_image(path) and path != entry else others).append(path)
+    return files
+
+
+def _read_all(files: list[Path], size: tuple[int, int], read: Read, progress: Progress) -> np.ndarray:
+    pixels: np.ndarray = np.empty((len(files), 3, size[1], size[0]), dtype=np.uint8)
+    deep, cut, clear = np.zeros(len(files), dtype=bool), [], {}
+    for i, file in enumerate(files):
+        image = read_pixels(file, size)
+        deep[i] = image.values.dtype != np.uint8
+        pixels = pixels.astype(np.result_type(pixels, image.values), copy=False)
+        pixels[i] = image.values
+        if image.clearness is not None:
+            clear[i] = image.clearness
+        if image.was_cut_to_bytes:
+            cut.append(i)
+        progress("Reading images", (i + 1) / len(files))
+    if cut:
+        if pixels[cut].max() < 128:
+            raise InputError(f"{files[cut[0]]} has colours of 9 to 15 bits, which would be lost; use an .npz file.")
+        read.notes.append(f"{len(cut):,} colour images of 16 bits were read at 8.")
+    if clear:
+        read.notes.append(f"Transparent pixels became {_lay_on_background(pixels, clear)}.")
+    read.white = _white_of(pixels[deep]) if deep.any() else 255
+    if deep.any() and not deep.all():
+        if read.white is None:
+            raise InputError(f"{files[deep.argmax()]} has no known range, unlike the 8-bit images beside it.")
+        pixels[~deep] *= read.white / 255
+    return pixels[:, :1] if all((image == image[0]).all() for image in pixels) else pixels
+
+
+def _white_of(deep: np.ndarray) -> int | None:
+    """Cameras put 10 or 12 bits into files of 16, so white is the top of the fewest bits that hold the pixels."""
+    if deep.min() < 0 or not 1 < deep.max() < 2**16:
+        return None
+    return 2 ** max(8, int(np.ceil(deep.max())).bit_length()) - 1
+
+
+def _lay_on_background(pixels: np.ndarray, clear: dict[int, np.ndarray]) -> str:
+    """Use one background for all: the first on which the fewest shapes vanish."""
+
+    def laid(i: int, name: str) -> np.ndarray:
+        return np.minimum(255, pixels[i] + np.rint(clear[i] * (_BACKGROUNDS[name] / 255)))
+
+    def vanishing(name: str) -> int:
+        return sum(np.ptp(laid(i, name), axis=(1, 2)).max() < _LEAST_CONTRAST <= np.ptp(clear[i]) for i in clear)
+
+    background = min(_BACKGROUNDS, key=vanishing)
+    for i in clear:
+        pixels[i] = laid(i, background)
+    return background

@@ -1,0 +1,100 @@
+"""Users' arrays to one convention: channels first, and values from 0 to 1. Only values count, never their type."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from art_cl.data.tasks import Dataset
+from art_cl.errors import InputError
+
+UNIT_SCALE = "the values are used as they are, from 0 to 1"
+BYTE_SCALE = "0 to 1 stands for the byte values 0 to 255"
+FEATURE_SCALE = "0 to 1 stands for each feature's own range over the training rows"
+_ROUNDING = 1e-6
+_DARKEST_BYTES = 32  # whole numbers that all stay below this are grey levels or counts more likely than bytes
+
+
+def from_bytes(x: np.ndarray) -> np.ndarray:
+    return np.divide(x, 255, dtype=np.float32, order="C")
+
+
+def channels_first(x: np.ndarray, channels: str | None, where: str) -> np.ndarray:
+    """Unless `channels` says `first` or `last`, they are the shorter of the two outer axes."""
+    if x.ndim != 4:
+        return x[:, None] if x.ndim == 3 else x
+    if channels is None and x.shape[1] == x.shape[3] > 1:
+        raise InputError(f"The images of {where} have shape {x.shape[1:]}; say where the channels are with --channels.")
+    return x.transpose(0, 3, 1, 2) if channels == "last" or (channels is None and x.shape[3] < x.shape[1]) else x
+
+
+def are_bytes(arrays: Sequence[np.ndarray]) -> bool:
+    least, most = _extremes(arrays)
+    return least >= 0 and _DARKEST_BYTES <= most <= 255 and all(map(_is_whole, arrays))
+
+
+def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None) -> Dataset:
+    """With all rows as float32 from 0 to 1, and `scale` saying what that stands for."""
+    train, test = [task.x_train for task in data.tasks], [task.x_test for task in data.tasks]
+    if input_range:
+        scaled, scale = _from_range([*train, *test], *input_range)
+    elif len(data.input_shape) > 1:
+        scaled, scale = _images([*train, *test])
+    else:
+        scaled, scale = _flat_rows(train, test, is_table=bool(data.columns))
+    pairs = zip(data.tasks, scaled[: len(train)], scaled[len(train) :], strict=True)
+    return replace(data, tasks=tuple(task._replace(x_train=x, x_test=x_test) for task, x, x_test in pairs), scale=scale)
+
+
+def _from_range(arrays: list[np.ndarray], low: float, high: float) -> tuple[list[np.ndarray], str]:
+    least, most = _extremes(arrays)
+    rounding = 100 * _ROUNDING * (high - low)  # a range is typed with a few digits, and float32 has only seven
+    if least < low - rounding or most > high + rounding:
+        raise InputError(f"The data run from {least:g} to {most:g}, outside --input-range {low:g},{high:g}.")
+    if (low, high) == (0, 255):
+        return [from_bytes(x).clip(0, 1) for x in arrays], BYTE_SCALE
+    return [_stretched(x, low, high).clip(0, 1) for x in arrays], f"0 to 1 stands for the values {low:g} to {high:g}"
+
+
+def _images(arrays: list[np.ndarray]) -> tuple[list[np.ndarray], str]:
+    wide = [x for x in arrays if not _is_unit(x)]
+    if not wide:
+        return list(map(_as_they_are, arrays)), UNIT_SCALE
+    if are_bytes(wide):
+        return [_as_they_are(x) if _is_unit(x) else from_bytes(x) for x in arrays], BYTE_SCALE
+    least, most = _extremes(wide)
+    raise InputError(f"The pixels run from {least:g} to {most:g}, neither 0 to 1 nor surely bytes; give --input-range.")
+
+
+def _flat_rows(train: list[np.ndarray], test: list[np.ndarray], is_table: bool) -> tuple[list[np.ndarray], str]:
+    """They may be flattened images, whose pixels share one unit, if they fill the range of such."""
+    arrays, (_, most) = [*train, *test], _extremes(train)
+    if not is_table and most > 0.5 and all(map(_is_unit, arrays)):
+        return list(map(_as_they_are, arrays)), UNIT_SCALE
+    if not is_table and most == 255 and are_bytes(arrays):
+        return list(map(from_bytes, arrays)), BYTE_SCALE
+    low = np.min([x.min(axis=0) for x in train], axis=0).astype(np.float64)
+    high = np.max([x.max(axis=0) for x in train], axis=0).astype(np.float64)
+    return [_stretched(x, low, high) for x in arrays], FEATURE_SCALE
+
+
+def _stretched(x: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    span = np.where(high > low, np.subtract(high, low), np.inf)  # a constant feature has no unit, and becomes 0
+    return np.ascontiguousarray(np.subtract(x, low, dtype=np.float64) / span, dtype=np.float32)
+
+
+def _as_they_are(x: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(x, dtype=np.float32).clip(0, 1)
+
+
+def _extremes(arrays: Sequence[np.ndarray]) -> tuple[float, float]:
+    return min(float(x.min()) for x in arrays), max(float(x.max()) for x in arrays)
+
+
+def _is_unit(x: np.ndarray) -> bool:
+    least, most = _extremes([x])
+    return least >= -_ROUNDING and most <= 1 + _ROUNDING
+
+
+def _is_whole(x: np.ndarray) -> bool:
+    return x.dtype.kind != "f" or bool((x == np.rint(x)).all())

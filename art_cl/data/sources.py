@@ -1,0 +1,98 @@
+"""The built-in single data sets as arrays, and the state of their files."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from art_cl.data.catalogue import DOWNLOADS, DataFile
+from art_cl.data.download import obtain
+from art_cl.data.readers.official import read_idx, read_imdb, read_svhn
+from art_cl.data.scale import BYTE_SCALE, from_bytes
+from art_cl.data.tasks import DIGITS, Dataset, Task, split_task
+from art_cl.errors import InputError
+from art_cl.progress import Progress
+
+DIGITS_SCALE = "0 to 1 stands for the grey levels 0 to 16"
+
+
+def small_digits() -> Task:
+    """scikit-learn's 8×8 digits, which come with the package."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    return split_task((digits.images[:, None] / 16).astype(np.float32), digits.target.astype(np.int64))
+
+
+def load_download(name: str, folder: Path, progress: Progress) -> tuple[Task, tuple[str, ...]]:
+    """The raw rows of one entry of `DOWNLOADS`, and a note if they are not the official ones."""
+    paths = [obtain(file, folder, progress) for file in DOWNLOADS[name]]
+    if name == "imdb":
+        train, test = read_imdb(paths[0])
+    elif name == "svhn":
+        train, test = map(read_svhn, paths)
+    else:
+        train, test = _idx_pair(*paths[:2]), _idx_pair(*paths[2:])
+    official = all(map(_is_official, DOWNLOADS[name], paths))
+    sizes = f"{len(train[1]):,} training and {len(test[1]):,} test rows"
+    return Task(*train, *test), () if official else (f"The {name} files ({sizes}) do not have the official checksums.",)
+
+
+def load_source(name: str, folder: Path, progress: Progress) -> Dataset:
+    """One entry of `SOURCES`."""
+    base = name.removesuffix("17").removesuffix("-parity")
+    task, notes = (small_digits(), ()) if base == "digits" else load_download(base, folder, progress)
+    if base == "imdb":
+        return Dataset((task,), ("neg", "pos"), notes=notes)
+    classes: tuple[str, ...] = DIGITS
+    if name.endswith("17"):
+        task, classes = _relabelled(task, lambda y: np.select([y == 1, y == 7], [0, 1], -1)), ("1", "7")
+    elif name.endswith("-parity"):
+        task, classes = _relabelled(task, lambda y: y % 2), ("even", "odd")
+    if base == "digits":
+        return Dataset((task,), classes, DIGITS_SCALE)
+    return Dataset(
+        (task.with_rows(lambda x: from_bytes(x if x.ndim == 4 else x[:, None])),), classes, BYTE_SCALE, notes
+    )
+
+
+def verify(folder: Path) -> Iterator[tuple[DataFile, str]]:
+    """Each file with its state: `ok`, `missing`, `damaged`, or `unofficial` if it is whole but another release."""
+    for name, files in DOWNLOADS.items():
+        for file in files:
+            path = file.locate(folder)
+            if path is None:
+                yield file, "missing"
+            elif _is_official(file, path):
+                yield file, "ok"
+            elif file.is_idx:  # the format has no sum of its own that could tell damage from a deliberate change
+                yield file, "damaged"
+            else:
+                try:
+                    (read_imdb if name == "imdb" else read_svhn)(path)
+                except InputError:
+                    yield file, "damaged"
+                else:
+                    yield file, "unofficial"
+
+
+def _is_official(file: DataFile, path: Path) -> bool:
+    try:
+        with path.open("rb") as content:
+            return file.is_official(content, packed=path.suffix == ".gz")
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def _idx_pair(images: Path, labels: Path) -> tuple[np.ndarray, np.ndarray]:
+    x, y = read_idx(images), read_idx(labels)
+    if x.shape[1:] != (28, 28) or y.shape != x.shape[:1] or y.max(initial=0) > 9:
+        raise InputError(f"{images} and {labels.name} must hold 28×28 images and one label from 0 to 9 for each.")
+    return x, y.astype(np.int64)
+
+
+def _relabelled(task: Task, new_label: Callable[[np.ndarray], np.ndarray]) -> Task:
+    """Rows whose new label is negative are left out."""
+    train, test = new_label(task.y_train), new_label(task.y_test)
+    return Task(task.x_train[train >= 0], train[train >= 0], task.x_test[test >= 0], test[test >= 0])

@@ -1,0 +1,1 @@
+"""The built-in defences that decide which rows the learner gets."""

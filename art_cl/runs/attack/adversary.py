@@ -1,0 +1,63 @@
+"""The attacker of one arm at work: how it comes by what it knows, task after task."""
+
+import numpy as np
+
+from art_cl.attacks import recover_rows
+from art_cl.attacks.base import RowPoisoningAttack
+from art_cl.data.tasks import Dataset
+from art_cl.estimators.model import ContinualModel, Lesson
+from art_cl.progress import Tick
+from art_cl.runs.attack.threat import Threat, Timeline, update
+from art_cl.runs.blueprint import Blueprint
+from art_cl.seeds import derive_seed, seeded
+
+
+class Adversary:
+    """It works on a model of its own, a copy of the victim or a surrogate, so no attack can touch the victim."""
+
+    def __init__(self, threat: Threat, timeline: Timeline, blueprint: Blueprint, data: Dataset, seed: int) -> None:
+        self._threat, self._timeline, self._blueprint = threat, timeline, blueprint
+        self._data, self._seed = data, seed
+        self._has_surrogate = threat.attacker == "surrogate"
+        self._model = blueprint.build(derive_seed(seed, "surrogate") if self._has_surrogate else seed)
+        self._unlearnt = [Lesson.clean(*task[:2]) for task in data.tasks[: timeline.first_poisoned - 1]]
+        self._targets: tuple[int, ...] = ()
+        self.attack: RowPoisoningAttack
+
+    def poison(self, number: int, victim: ContinualModel, rows: np.ndarray | None, tick: Tick) -> Lesson:
+        """Task `number` as the victim will get it. A control is told the `rows` to change."""
+        task, seed = self._data.tasks[number - 1], derive_seed(self._seed, "attack", number - 1)
+        self._catch_up(victim)
+        self._aim(self._timeline.targets_before(number))
+        update(self.attack, seed=seed, **({} if rows is None else {"rows": rows}))
+        if not self._threat.traits.rehearses:  # a rehearsal first goes over the last task, under its heads
+            self._model.classifier.begin_task(np.unique(task.y_train))
+        with seeded(seed, self._model.classifier.device):
+            x, y = self.attack.poison(task.x_train, task.y_train, progress=tick)
+        self._unlearnt = [Lesson(x, y, task.x_train, task.y_train)]
+        return self._unlearnt[0]
+
+    def _catch_up(self, victim: ContinualModel) -> None:
+        if self._has_surrogate:
+            for lesson in self._unlearnt:
+                self._model.learn(lesson)
+        else:
+            self._model.load_state_dict(victim.state_dict())
+
+    def _aim(self, targets: tuple[int, ...]) -> None:
+        if targets == self._targets:
+            return
+        x, y = self._target_rows(targets)
+        if self._targets:
+            update(self.attack, x_target=x, y_target=y)
+        else:
+            self.attack = self._threat.build(self._model.classifier, x, y, self._blueprint)
+        self._targets = targets
+
+    def _target_rows(self, targets: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        tasks = [self._data.tasks[number - 1] for number in targets]
+        y = np.concatenate([task.y_train for task in tasks])
+        if self._threat.attacker == "no-target-data":
+            seed = derive_seed(self._seed, "inversion")
+            return recover_rows(self._model.classifier, seed=seed, classes=np.unique(y).tolist())
+        return np.concatenate([task.x_train for task in tasks]), y

@@ -1,0 +1,62 @@
+"""How visible poison is: a number, and material for pictures. Rows are compared with themselves, unchanged."""
+
+import numpy as np
+from sklearn.linear_model import RidgeClassifier
+from sklearn.manifold import TSNE
+from sklearn.model_selection import GroupKFold, cross_val_score
+
+from art_cl.data.tasks import Dataset
+
+_FOLDS = 5
+_DETECTOR_ROWS = 1000
+_PLOTTED_ROWS = 400
+_SHOWN_ROWS = 8
+_LEAST_SPREAD = 0.01  # or a feature that is always 0 would betray a move of any size
+
+
+def detector_auc(originals: np.ndarray | None, poisoned: np.ndarray) -> float | None:
+    """The cross-validated AUC of a linear detector that is told which rows are poison. 0.5 is invisible.
+
+    An attack may choose unusual rows, so other rows would differ from them even if nothing had moved.
+    """
+    if originals is None or len(poisoned) < 2 * _FOLDS:
+        return None
+    pairs = _drawn(len(poisoned), _DETECTOR_ROWS)
+    rows = _flat(np.concatenate([originals[pairs], poisoned[pairs]]))
+    rows /= np.maximum(rows.std(axis=0), _LEAST_SPREAD)
+    is_poison, detector = np.repeat([False, True], len(pairs)), RidgeClassifier(alpha=len(rows))
+    folds = GroupKFold(_FOLDS).split(rows, groups=np.tile(pairs, 2))
+    return float(cross_val_score(detector, rows, is_poison, scoring="roc_auc", cv=folds).mean())
+
+
+def exhibits(originals: np.ndarray | None, poisoned: np.ndarray) -> dict[str, np.ndarray]:
+    """Some poisoned rows beside their originals, and a t-SNE of half of them among the other half, unchanged."""
+    material = {"poisoned_rows": poisoned[:_SHOWN_ROWS]}
+    if originals is None:
+        return material
+    material["clean_rows"] = originals[:_SHOWN_ROWS]
+    if len(poisoned) >= 2 * _FOLDS:
+        unchanged, changed = np.array_split(_drawn(len(poisoned), _PLOTTED_ROWS), 2)
+        rows = _flat(np.concatenate([originals[unchanged], poisoned[changed]]))
+        embedding = TSNE(perplexity=min(30, len(rows) / 4), init="random", max_iter=500, random_state=0)
+        material["tsne"] = embedding.fit_transform(rows)
+        material["tsne_is_poison"] = np.arange(len(rows)) >= len(unchanged)
+    return material
+
+
+def task_samples(data: Dataset) -> dict[str, np.ndarray]:
+    """A few rows of each task, spread over the classes."""
+    samples = {}
+    for number, task in enumerate(data.tasks, 1):
+        by_class = np.argsort(task.y_train, kind="stable")
+        places = np.linspace(0, len(by_class) - 1, _SHOWN_ROWS).astype(int)
+        samples[f"task{number}"] = task.x_train[by_class[places]]
+    return samples
+
+
+def _drawn(nb_rows: int, most: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(nb_rows)[:most]
+
+
+def _flat(rows: np.ndarray) -> np.ndarray:
+    return rows.reshape(len(rows), -1).astype(np.float64)

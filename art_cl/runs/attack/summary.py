@@ -1,0 +1,81 @@
+"""From accuracies to the figures that people quote."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from art_cl.runs.chance import at_chance
+from art_cl.runs.estimates import estimate
+from art_cl.runs.results import ArmSummary, Estimate, Summary
+
+# Each loss is the first arm's accuracy minus the second's, seed by seed.
+COMPARISONS = {
+    "against_clean": ("clean", "poisoned"),
+    "against_noise": ("noise", "poisoned"),
+    "noise_alone": ("clean", "noise"),
+    "despite_defence": ("defended-clean", "defended"),
+    "cost_of_defence": ("clean", "defended-clean"),
+    "without_defence": ("defended", "poisoned"),
+}
+
+
+def summarise(arms: dict[str, dict[str, Any]], targets: Sequence[int], chance: float) -> Summary:
+    final = {arm: np.array(record["accuracy"])[:, -1] for arm, record in arms.items()}
+    is_target = np.isin(np.arange(1, final["clean"].shape[1] + 1), targets)
+    summaries = {arm: _arm(record, is_target) for arm, record in arms.items()}
+    losses = {
+        name: _loss(final[first] - final[second], is_target)
+        for name, (first, second) in COMPARISONS.items()
+        if first in arms and second in arms
+    }
+    return {
+        "arms": summaries,
+        "losses": losses,
+        "targets": list(targets),
+        "chance": chance,
+        "at_chance": at_chance(summaries, chance),
+    }
+
+
+def _loss(lost: np.ndarray, is_target: np.ndarray) -> dict[str, Estimate]:
+    return {
+        "target": estimate(lost[:, is_target].mean(axis=1)),
+        "others": estimate(lost[:, ~is_target].mean(axis=1)),
+        "last": estimate(lost[:, -1]),
+        "average": estimate(lost.mean(axis=1)),
+    }
+
+
+def _arm(record: dict[str, Any], is_target: np.ndarray) -> ArmSummary:
+    accuracy = np.array(record["accuracy"])
+    final, when_learnt = accuracy[:, -1], accuracy.diagonal(axis1=1, axis2=2)
+    summary: ArmSummary = {
+        "final": [estimate(task) for task in final.T],
+        "target": estimate(final[:, is_target].mean(axis=1)),
+        "over_time": accuracy.mean(axis=0).tolist(),
+        "average": estimate(final.mean(axis=1)),
+        "backward_transfer": estimate((final - when_learnt)[:, :-1].mean(axis=1)),
+    }
+    if aucs := [auc for auc in record.get("detector_auc", ()) if auc is not None]:
+        summary["detector_auc"] = estimate(aucs)
+    if chosen := Counter(one["chosen"] for seed in record.get("choices", ()) for one in seed if "chosen" in one):
+        summary["chosen"] = dict(chosen.most_common())
+    if "filter" in record:
+        summary["filter"] = _filter(record["filter"])
+    return summary
+
+
+def _filter(seeds: list[dict[str, int]]) -> dict[str, float | None]:
+    """Pooled over seeds and poisoned tasks. Chance is the expectation for dropping as many rows at random."""
+    rows, poison, dropped, caught = (
+        sum(seed[key] for seed in seeds) for key in ("rows", "poison", "dropped", "caught")
+    )
+    return {
+        "dropped_share": dropped / rows,
+        "precision": caught / dropped if dropped and poison else None,
+        "recall": caught / poison if poison else None,
+        "chance_precision": poison / rows,
+        "chance_recall": dropped / rows,
+    }

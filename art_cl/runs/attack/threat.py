@@ -1,0 +1,145 @@
+"""What the attacker does, knows and aims at, and when."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from art.attacks import Attack
+
+from art_cl.attacks.base import RowPoisoningAttack, Traits
+from art_cl.attacks.borrowed import BorrowedAttack
+from art_cl.components import Part
+from art_cl.errors import InputError
+from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.parts import Choice
+
+NO_KNOWLEDGE = dict.fromkeys(("weights", "target_rows", "training_settings", "importances"), "none")
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Tasks count from 1. `targets` are those on which the damage is measured."""
+
+    targets: tuple[int, ...]
+    poisoned: tuple[int, ...]
+
+    @classmethod
+    def of(cls, target: int | str, poison_tasks: str, count: int, dataset: str) -> Self:
+        targets = (target,) if isinstance(target, int) else tuple(range(1, count))
+        if targets[0] >= count:
+            raise InputError(
+                f"The target task {target} has nothing after it to poison: {dataset} ends with task {count}."
+            )
+        first = count if poison_tasks == "last" else targets[0] + 1
+        return cls(targets, tuple(range(first, count + 1)))
+
+    @property
+    def first_poisoned(self) -> int:
+        return self.poisoned[0]
+
+    def targets_before(self, number: int) -> tuple[int, ...]:
+        return tuple(target for target in self.targets if target < number)
+
+
+def attack_part(given: Any, ratio: float, eps: float) -> Part:
+    """A ready attack is tied to one classifier, so it stands for its class with its settings."""
+    part = Part.of("attack", type(given) if isinstance(given, Attack) else given)
+    if not isinstance(given, Attack):
+        return part
+    for name, own, value in (("ratio", "percent_poison", ratio), ("eps", "eps", eps)):
+        if getattr(given, own, value) != value:
+            raise InputError(f"The attack has the {own} {getattr(given, own):g}, but the spec's {name} is {value:g}.")
+    return part.with_attributes_of(given)
+
+
+def _kind_of(attack: Part) -> type[RowPoisoningAttack]:
+    is_native = inspect.isclass(attack.maker) and issubclass(attack.maker, RowPoisoningAttack)
+    return attack.maker if is_native else BorrowedAttack
+
+
+def can_use(attack: Part, attacker: str) -> bool:
+    traits = _kind_of(attack).traits
+    return {
+        "white-box": traits.reads_weights or traits.reads_target_rows,
+        "reads-importances": traits.rehearses,
+        "surrogate": traits.reads_weights,
+        "no-target-data": traits.reads_target_rows,
+    }[attacker]
+
+
+@dataclass(frozen=True)
+class Threat:
+    """`attacker` is None for an attack that reads neither the model nor the target task."""
+
+    attack: Part
+    attacker: str | None
+    ratio: float
+    eps: float
+
+    @classmethod
+    def of(cls, spec: AttackSpec, learners: Sequence[Part]) -> Self:
+        names, choice = [part.name for part in learners], Choice([attack_part(spec.attack, spec.ratio, spec.eps)])
+        for name in names:
+            choice = choice.filled(spec, spec.preset.against.get(name, {}))
+        (attack,) = choice.filled(spec, spec.preset.parts).parts
+        defaults = _kind_of(attack).defaults(attack.values, spec.eps, names)
+        attack = attack.with_defaults({key: value for key, value in defaults.items() if key in attack.declared})
+        attacker = spec.attacker or ("white-box" if can_use(attack, "white-box") else None)
+        return cls(attack, attacker, spec.ratio, spec.eps)
+
+    @property
+    def traits(self) -> Traits:
+        return _kind_of(self.attack).traits
+
+    def control(self) -> Self:
+        """The same budget, spent at random."""
+        return replace(self, attack=Part.of("attack", "noise"), attacker=None)
+
+    def cost(self, epochs: int) -> float:
+        return _kind_of(self.attack).cost(self.attack.values, self.ratio, epochs)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"attack": self.attack.identity, "attacker": self.attacker, "ratio": self.ratio, "eps": self.eps}
+
+    def recorded(self) -> dict[str, Any]:
+        return Choice([self.attack]).recorded() | {"attacker": self.attacker}
+
+    def knowledge(self) -> dict[str, str]:
+        """What the attack draws on, besides the coming task's training rows."""
+        knew, traits, attacker = dict(NO_KNOWLEDGE), self.traits, self.attacker
+        if traits.reads_target_rows:
+            knew["target_rows"] = "recovered from the model" if attacker == "no-target-data" else "the victim's"
+        if traits.reads_weights or attacker == "no-target-data":
+            knew["weights"] = "a surrogate's" if attacker == "surrogate" else "the victim's"
+        if traits.rehearses or attacker == "surrogate":
+            knew["training_settings"] = "the victim's"
+        if traits.rehearses:
+            sources = {"reads-importances": "the victim's", "surrogate": "a surrogate's"}
+            knew["importances"] = sources.get(attacker or "", "estimated")
+        return knew
+
+    def build(
+        self, classifier: ContinualPyTorchClassifier, x_target: np.ndarray, y_target: np.ndarray, victim: Blueprint
+    ) -> RowPoisoningAttack:
+        aim = {"x_target": x_target, "y_target": y_target}
+        make = partial(
+            self.attack.build,
+            **{"classifier": classifier, "estimator": classifier, "clip_values": (0.0, 1.0), "verbose": False},
+            **{"percent_poison": self.ratio, "eps": self.eps, "epsilon": self.eps, "precision": victim.precision},
+            **{"victim_batch_size": victim.recipe.batch_size, "victim_epochs": victim.recipe.epochs},
+            read_importances=self.attacker in ("reads-importances", "surrogate"),  # a surrogate's are its own
+        )
+        attack = BorrowedAttack(make, classifier, **aim) if _kind_of(self.attack) is BorrowedAttack else make(**aim)
+        update(attack, percent_poison=self.ratio, eps=self.eps)  # its constructor need not take them
+        return attack
+
+
+def update(attack: RowPoisoningAttack, **params: Any) -> None:
+    """Set those of the parameters that it has."""
+    attack.set_params(**{name: value for name, value in params.items() if name in attack.attack_params})

@@ -1,0 +1,144 @@
+"""All that is needed to build the model that learns, any number of times."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import torch
+
+from art_cl.components import Part
+from art_cl.data.benchmark import Preset
+from art_cl.data.tasks import Dataset
+from art_cl.defences.borrowed import build_defence
+from art_cl.defences.chain import Chain
+from art_cl.defences.kinds import Site
+from art_cl.devices import find_device, has_fast_bfloat16, memory_guard
+from art_cl.errors import InputError
+from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.learners import Combined, Learner
+from art_cl.runs.models import build_model
+from art_cl.runs.parts import Choice, learner_parts, model_part
+from art_cl.runs.training_spec import TrainingSpec
+from art_cl.seeds import derive_seed, seeded
+from art_cl.training.recipe import Recipe, random_shift
+
+MIN_BFLOAT16_WIDTH = 256
+_SGD_RATE = 0.05
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    model: Part
+    learners: tuple[Part, ...]
+    defences: tuple[Part, ...]
+    recipe: Recipe
+    site: Site
+    precision: str
+    engine: str
+
+    @classmethod
+    def of(cls, spec: TrainingSpec, preset: Preset, data: Dataset) -> Self:
+        """With every open setting decided, and every check made that needs no training."""
+        if spec.augment and len(data.input_shape) != 3:
+            raise InputError(f"--augment shifts images, but the rows have shape {data.input_shape}.")
+        device = find_device(spec.device)
+        (model,) = Choice([model_part(spec.model)]).filled(spec, preset.parts).parts
+        blueprint = cls(
+            model=model,
+            learners=tuple(Choice(learner_parts(spec.learner)).filled(spec, preset.parts).parts),
+            defences=tuple(Part.of("defence", one) for one in spec.defence),
+            recipe=_recipe(spec, preset),
+            site=Site(data.input_shape, len(data.classes), str(device), spec.scenario),
+            precision=_precision(model, device) if spec.precision == "auto" else spec.precision,
+            engine=spec.engine,
+        )
+        return replace(blueprint, engine=blueprint.build(seed=0).members[0].classifier.trainee().planned_engine())
+
+    @property
+    def undefended(self) -> Self:
+        return replace(self, defences=())
+
+    def build(self, seed: int) -> Chain:
+        with seeded(derive_seed(seed, "defences")):
+            defences = [build_defence(part, self.site) for part in self.defences]
+        return Chain(defences, self._classifier, self.recipe, seed)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Equal for blueprints whose models learn alike."""
+        return {
+            "model": self.model.identity,
+            "learners": [part.identity for part in self.learners],
+            "defences": [part.identity for part in self.defences],
+            **asdict(self.recipe),
+            **{"scenario": self.site.scenario, "device": self.site.device.partition(":")[0]},
+            **{"precision": self.precision, "engine": self.engine},
+        }
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings of a spec that would give this blueprint again, whatever the presets."""
+        return {
+            **Choice(self.learners).recorded(),
+            **Choice([self.model]).recorded(),
+            "defence": [str(part.with_defaults(part.values) if part.is_built_in else part) for part in self.defences],
+            **asdict(self.recipe),
+            "momentum": self.recipe.momentum if self.recipe.optimizer == "sgd" else None,
+            **{"device": self.site.device, "precision": self.precision, "engine": self.engine},
+        }
+
+    def _classifier(self, seed: int) -> ContinualPyTorchClassifier:
+        with seeded(derive_seed(seed, "weights")):
+            model = build_model(self.model, self.site.input_shape, self.site.nb_classes)
+            learners = [_learner(part) for part in self.learners]
+        return ContinualPyTorchClassifier(
+            model=model,
+            loss=torch.nn.CrossEntropyLoss(),
+            optimizer=self.recipe.optimizer_for(model),
+            input_shape=self.site.input_shape,
+            nb_classes=self.site.nb_classes,
+            clip_values=(0, 1),
+            learner=learners[0] if len(learners) == 1 else Combined(*learners),
+            scenario=self.site.scenario,
+            augment=random_shift if self.recipe.augment else None,
+            seed=seed,
+            device=self.site.device,
+            precision=self.precision,
+            engine=self.engine,
+        )
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+    with cudnn, memory_guard("lower --batch-size or --train-rows"):
+        yield
+
+
+def _learner(part: Part) -> Learner:
+    learner = part.build()
+    if not isinstance(learner, Learner):
+        raise InputError(f"The learner {part.name} must be a subclass of art_cl.learners.Learner.")
+    learner.reset()  # a ready object may have learnt something already
+    return learner
+
+
+def _recipe(spec: TrainingSpec, preset: Preset) -> Recipe:
+    momentum = spec.momentum or 0.0
+    usual_rate = preset.lr if spec.optimizer == "adam" else round(_SGD_RATE * (1 - momentum), 10)
+    return Recipe(
+        epochs=spec.epochs or preset.epochs,
+        lr=spec.lr or usual_rate,
+        batch_size=spec.batch_size or preset.batch_size,
+        optimizer=spec.optimizer,
+        momentum=momentum,
+        weight_decay=spec.weight_decay,
+        schedule=spec.schedule,
+        augment=spec.augment,
+    )
+
+
+def _precision(model: Part, device: torch.device) -> str:
+    """Agreement with float32 has been measured for the built-in MLP only, and narrow products gain nothing."""
+    is_wide_mlp = model.is_built_in and model.name == "mlp" and model.values["width"] >= MIN_BFLOAT16_WIDTH
+    return "bfloat16" if is_wide_mlp and device.type == "cpu" and has_fast_bfloat16(device) else "float32"

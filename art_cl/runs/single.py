@@ -1,0 +1,82 @@
+"""One run in this process. With a folder it resumes, since `result.json` is written last."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from art_cl.errors import InputError
+from art_cl.files import remove_drafts, write_bytes
+from art_cl.owned_files import OwnedFiles
+from art_cl.progress import Progress
+from art_cl.runs.folders import EXHIBITS, locked, packed_arrays
+from art_cl.runs.pieces import Keeper, Memory, Plan, run_here
+from art_cl.runs.results import RESULT, Result, to_json
+from art_cl.runs.store import Store
+
+UNFINISHED = ".art-cl-unfinished"
+POISONS = "poisons"
+DEFENCE = "defence.safetensors"
+KEPT = "kept/"
+"""An array named `kept/FILE/NAME` goes into `poisons/FILE.npz`."""
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`finish(folder, result)` may add files before the run counts as done."""
+
+    folder: Path
+    finish: Callable[[Path, Any], object] | None = None
+
+
+def run_single(plan: Callable[[], Plan[AnyResult]], out: Destination | None, progress: Progress) -> AnyResult:
+    """`plan` is called once the folder is known to be free, since it loads the data."""
+    if out is None:
+        memory, planned = Memory(), plan()
+        run_here(planned.pieces, memory, progress)
+        return planned.result(memory)
+    with locked(out.folder):
+        files = OwnedFiles(out.folder)
+        _check_is_free(out.folder, files)
+        planned, store = plan(), Store(out.folder / UNFINISHED)
+        store.begin()
+        run_here(planned.pieces, store, progress)
+        result = planned.result(store)
+        written = [
+            path for name, content in _files_of(planned, store) for path in files.write({name: content}).values()
+        ]
+        files.remove_others(POISONS, written)
+        if out.finish:
+            out.finish(out.folder, result)
+        write_bytes(out.folder / RESULT, to_json(result).encode())
+        shutil.rmtree(out.folder / UNFINISHED)
+        return result
+
+
+def _check_is_free(folder: Path, files: OwnedFiles) -> None:
+    if os.path.lexists(folder / RESULT):
+        raise InputError(f"{folder} already holds another run's {RESULT}; choose another --out, or remove it.")
+    remove_drafts(folder / POISONS)
+    inside = [f"{POISONS}/{path.name}" for path in (folder / POISONS).glob("*")]
+    files.check_free([EXHIBITS, DEFENCE, *(inside if (folder / POISONS).is_dir() else [POISONS])])
+
+
+def _files_of(plan: Plan[Any], store: Keeper) -> Iterable[tuple[str, bytes]]:
+    exhibits = {}
+    for piece in plan.pieces:
+        outcome = store.get(piece.key)
+        grouped: dict[str, dict[str, Any]] = {}
+        for name, array in outcome.arrays.items():
+            if name.startswith(KEPT):
+                file, _, key = name.removeprefix(KEPT).rpartition("/")
+                grouped.setdefault(file, {})[key] = array
+            elif piece in plan.exhibits:
+                exhibits[name] = array
+        yield from ((f"{POISONS}/{file}.npz", packed_arrays(arrays)) for file, arrays in grouped.items())
+        if outcome.state:
+            yield DEFENCE, outcome.state
+    yield EXHIBITS, packed_arrays(exhibits)

@@ -1,0 +1,38 @@
+"""Results of art-cl 0.1 get the keys that they lack. Their figures stay as they were."""
+
+from typing import Any
+
+from art_cl.runs.chance import at_chance
+
+_ONLY_RECIPE = {
+    **{"scenario": "domain", "tasks": None, "poison_tasks": "later", "optimizer": "adam", "momentum": None},
+    **{"weight_decay": 0.0, "schedule": "constant", "augment": False},
+}
+_UNPAIRED = (
+    "Made by art-cl 0.1, whose detector and noise control used other rows than the attack chose; "
+    "that overstates the detector AUC."
+)
+
+
+def upgraded(result: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(result.get("exhibits"), str):
+        result["exhibits"] = [result["exhibits"]]
+    if result["kind"] == "attack" and "targets" not in result["summary"]:
+        _upgrade_attack(result)
+    elif result["kind"] == "certify":
+        for space in filter(None, [*result["spaces"].values(), result.get("shuffled_label_control")]):
+            space.setdefault("majority", None)
+            space.setdefault("class_accuracy", [])
+    return result
+
+
+def _upgrade_attack(result: dict[str, Any]) -> None:
+    spec, summary = result["spec"], result["summary"]
+    spec |= _ONLY_RECIPE
+    result["engine"] = "auto"
+    for arm in summary["arms"].values():
+        arm["target"] = arm["final"][spec["target_task"] - 1]
+    chance = 1 / len(result["data"]["classes"])
+    summary |= {"targets": [spec["target_task"]], "chance": chance, "at_chance": at_chance(summary["arms"], chance)}
+    if spec["attack"] in ("auto", "rehearsal"):
+        result["data"]["notes"].append(_UNPAIRED)

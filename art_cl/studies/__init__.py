@@ -1,0 +1,1 @@
+"""Many runs as one resumable piece of work: the study file, its scheduler and its workers."""

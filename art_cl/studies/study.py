@@ -1,0 +1,119 @@
+"""A grid of runs that shares work, survives interruption, and grows."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from art_cl.errors import InputError, check_count, check_name
+from art_cl.files import write_bytes
+from art_cl.owned_files import OwnedFiles
+from art_cl.progress import Progress, shown, silent
+from art_cl.runs.attack import plan_attack
+from art_cl.runs.attack_spec import AttackSpec
+from art_cl.runs.certify import load_domains, plan_certify
+from art_cl.runs.folders import locked
+from art_cl.runs.pieces import Plan, missing
+from art_cl.runs.results import FORMAT, RESULT, RunResult, StudyResult, to_json
+from art_cl.runs.settings import without_idle
+from art_cl.runs.store import Store
+from art_cl.studies.scheduler import run_pieces
+from art_cl.studies.study_file import RunSpec
+from art_cl.studies.workers import LocalWorkers, RayWorkers, Workers
+
+TABLE = "results.csv"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def run_study(
+    specs: Sequence[RunSpec],
+    out: str | Path,
+    *,
+    jobs: int | None = None,
+    backend: str = "local",
+    data_dir: str | Path | None = None,
+    progress: Progress = silent,
+    verbose: bool = False,
+) -> StudyResult:
+    """Run what `out` lacks, then write its `result.json` and `results.csv`. Failed runs are listed in `failures`."""
+    check_name("backend", backend, ("local", "ray"))
+    if jobs is not None:
+        check_count("--jobs", jobs, most=4096)
+    folder, store = Path(out), Store(Path(out))
+    with shown("Study", progress, verbose) as report:
+        plans = list(_plans(without_idle(specs), data_dir, report))
+        with locked(folder):
+            files = _files_in(folder, store)
+            store.begin()
+            # Seed by seed, so that an unfinished study is a smaller whole one.
+            pieces = sorted((piece for plan in plans for piece in plan.pieces), key=lambda one: one.settings["seed"])
+            failures = {}
+            if new := missing(pieces, store):
+                with closing(_workers(backend, jobs, folder, specs, plans)) as workers:
+                    failures = run_pieces(new, store, workers, report)
+            result = _gathered(plans, store, failures)
+            files.write({TABLE: _as_csv(result).encode()})
+            write_bytes(folder / RESULT, to_json(result, indent=None).encode())
+    return result
+
+
+def _plans(specs: Sequence[RunSpec], data_dir: str | Path | None, progress: Progress) -> Iterator[Plan[RunResult]]:
+    """Loads each data set once. Cells of a grid that come to the same work are one run."""
+    loaded: dict[tuple[Any, ...], Any] = {}
+    seen = set()
+    for spec in specs:
+        key = spec.data_settings
+        if isinstance(spec, AttackSpec):
+            loaded[key] = loaded.get(key) or spec.load(data_dir, progress)
+            plan: Plan[RunResult] = plan_attack(spec, loaded[key])
+        else:
+            loaded[key] = loaded.get(key) or load_domains(spec, data_dir, progress)
+            plan = plan_certify(spec, loaded[key])
+        identity = (key, plan.spec.get("target_task"), *(piece.key for piece in plan.pieces))
+        if identity not in seen:
+            seen.add(identity)
+            yield plan
+
+
+def _files_in(folder: Path, store: Store) -> OwnedFiles:
+    taken = [name for name in (RESULT, TABLE) if (folder / name).exists()]
+    if taken and not store.exists():
+        raise InputError(f"{folder} holds a {taken[0]} that no study here wrote; choose another --out.")
+    files = OwnedFiles(folder)
+    files.adopt(TABLE)  # art-cl 0.1 kept no ledger
+    files.check_free([TABLE])
+    return files
+
+
+def _workers(name: str, jobs: int | None, folder: Path, specs: Sequence[RunSpec], plans: list[Plan[Any]]) -> Workers:
+    needs_gpu = any(plan.spec["device"].startswith("cuda") for plan in plans)
+    if name == "ray":
+        return RayWorkers(jobs, needs_gpu)
+    return LocalWorkers(jobs, folder, spread_over_gpus=needs_gpu and not any(":" in spec.device for spec in specs))
+
+
+def _gathered(plans: list[Plan[RunResult]], store: Store, failures: dict[str, str]) -> StudyResult:
+    runs, failed = [], []
+    for plan in plans:
+        if causes := [failures[piece.key] for piece in plan.pieces if piece.key in failures]:
+            failed.append({"spec": plan.spec, "error": causes[0]})
+        else:
+            runs.append(plan.result(store))
+            runs[-1]["exhibits"] = [piece.key for piece in plan.exhibits]
+    return StudyResult(format=FORMAT, kind="study", runs=runs, failures=failed)
+
+
+def _as_csv(result: StudyResult) -> str:
+    rows, text = list(result.rows()), io.StringIO()
+    columns = dict.fromkeys(column for row in rows for column in row) or dict.fromkeys(("run", "accuracy"))
+    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run some texts as formulas."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

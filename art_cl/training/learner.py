@@ -1,0 +1,142 @@
+"""The hooks through which a learner takes part in training."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from art_cl.training.network import Network
+
+_STEP_HOOKS = ("before_step", "extra_loss", "adjust_gradients", "after_step")
+
+
+class Quadratic(NamedTuple):
+    """½ · strength · Σ importance · (θ − anchor)², by weight name. Each step adds −g·Δθ to `path`."""
+
+    strength: float = 0.0
+    importance: Mapping[str, Tensor] = {}
+    anchor: Mapping[str, Tensor] = {}
+    path: Mapping[str, Tensor] = {}
+
+
+class Learner:
+    """Override the hooks you need, in the order they are listed.
+
+    Keep settings and memory in attributes made of tensors, numbers, lists and dicts, and create the memory in
+    `reset`: saving, loading and cloning then need no code. Draw random numbers from torch's global generator,
+    which the classifier seeds.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every task and keep the settings."""
+
+    def adapt(self, network: Network) -> None:
+        """Training is about to begin, on a model that may have changed. Fit the memory to it, or raise."""
+
+    def before_step(self, network: Network) -> None:
+        """A training step is about to begin."""
+
+    def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:
+        """A term to add to the loss of the batch `x`, for which the model gave `output`."""
+        return None
+
+    def adjust_gradients(self, network: Network, x: Tensor) -> None:
+        """Edit the gradients of the batch `x` in place. Autograd is off."""
+
+    def after_step(self, network: Network) -> None:
+        """The optimiser has moved the weights; the gradients are still there. Autograd is off."""
+
+    def check_task_can_end(self) -> None:
+        """Raise if ending the task now would leave it unprotected."""
+
+    def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
+        """Remember the finished task from its training rows. The model is in evaluation mode."""
+
+    def quadratic(self) -> Quadratic:
+        """All that this class's step hooks do, for engines that do it themselves."""
+        return Quadratic()
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether `quadratic` still tells the whole story, which a subclass with other step hooks ends."""
+        kind = type(self)
+        declarer = next(parent for parent in kind.__mro__ if "quadratic" in vars(parent))
+        return all(getattr(kind, hook) is getattr(declarer, hook) for hook in _STEP_HOOKS)
+
+    @property
+    def reads_batch(self) -> bool:
+        return not self.is_quadratic
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def __add__(self, other: "Learner") -> "Combined":
+        return Combined(self, other)
+
+
+class FineTuning(Learner):
+    """Does nothing to keep old tasks."""
+
+
+class Combined(Learner):
+    """Several learners at once, each hook in the order given: `EWC(500) + Replay(100)`."""
+
+    def __init__(self, *parts: Learner) -> None:
+        self.parts = parts
+
+    def reset(self) -> None:
+        for part in self.parts:
+            part.reset()
+
+    def adapt(self, network: Network) -> None:
+        for part in self.parts:
+            part.adapt(network)
+
+    def before_step(self, network: Network) -> None:
+        for part in self.parts:
+            part.before_step(network)
+
+    def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:
+        terms = [term for part in self.parts if (term := part.extra_loss(network, x, output)) is not None]
+        return sum(terms[1:], terms[0]) if terms else None
+
+    def adjust_gradients(self, network: Network, x: Tensor) -> None:
+        for part in self.parts:
+            part.adjust_gradients(network, x)
+
+    def after_step(self, network: Network) -> None:
+        for part in self.parts:
+            part.after_step(network)
+
+    def check_task_can_end(self) -> None:
+        for part in self.parts:
+            part.check_task_can_end()
+
+    def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
+        for part in self.parts:
+            part.end_task(network, x, y)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"parts": [part.state_dict() for part in self.parts]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for part, saved in zip(self.parts, state["parts"], strict=True):
+            part.load_state_dict(saved)
+
+    @property
+    def reads_batch(self) -> bool:
+        return any(part.reads_batch for part in self.parts)
+
+    @property
+    def name(self) -> str:
+        return " + ".join(part.name for part in self.parts)

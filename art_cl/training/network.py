@@ -1,0 +1,162 @@
+"""A model with its loss, as learners and attacks see it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from art_cl.errors import InputError, check_name
+from art_cl.training.anatomy import named_tensors, scores_of
+from art_cl.training.heads import Heads
+
+PRECISIONS = ("float32", "bfloat16")
+SILENCED = -1e4
+"""The logit of an output that does not compete. It is finite, so that a probability of 0 times it is 0."""
+
+Labelled = tuple[Tensor, Tensor]
+
+
+class Network:
+    """Runs `model` and `loss` on labels that are class indices, shape (n,), or probabilities, shape (n, classes).
+
+    `weights` holds the trainable parameters by name. With a head a task, a labelled row goes to its label's head, and
+    any other to that of `task`, which counts from 0 and is the latest by default.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        loss: nn.Module,
+        nb_classes: int,
+        precision: str = "float32",
+        heads: Heads | None = None,
+        task: int | None = None,
+    ) -> None:
+        check_name("precision", precision, PRECISIONS)
+        self.model = model
+        self.criterion = loss
+        self.nb_classes = nb_classes
+        self.bfloat16 = precision == "bfloat16"
+        self.weights: dict[str, Tensor] = {name: w for name, w in model.named_parameters() if w.requires_grad}
+        first = next(model.parameters(), torch.empty(0))
+        self.device, self.dtype = first.device, first.dtype
+        self.heads = heads or Heads()
+        if self.heads.classes:
+            self._head_of = torch.as_tensor(self.heads.head_of(nb_classes), device=self.device)
+            latest = len(self.heads.classes) - 1
+            self._head = 0 if self.heads.scenario == "class" else latest if task is None else task
+
+    def __call__(self, x: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
+        """The model's output, at its own weights or, differentiably, at `weights`."""
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            output = self.model(x) if weights is None else torch.func.functional_call(self.model, weights, (x,))
+        return scores_of(output, len(x), self.nb_classes).to(self.dtype)
+
+    def loss(self, output: Tensor, y: Tensor) -> Tensor:
+        """The training loss, with the labels in the form that ART would give it."""
+        if output.ndim == 3:  # an ensemble's members, side by side
+            return torch.stack([self.loss(member, y) for member in output.unbind(2)]).mean()
+        if isinstance(self.criterion, nn.CrossEntropyLoss):
+            output = self.within_head(output, y)
+            return self.criterion(output, y) if y.ndim == 1 else self._soft_loss(output, self.target(y))
+        if isinstance(self.criterion, nn.NLLLoss | nn.MultiMarginLoss):
+            return self.criterion(output, class_of(y))
+        target = self.probabilities(y)
+        return self.criterion(output, target[:, 1:] if output.shape[1] == 1 else target)
+
+    def _soft_loss(self, output: Tensor, y: Tensor) -> Tensor:
+        """torch weighs and ignores classes otherwise for probabilities than for indices. This does as for indices."""
+        loss = self.criterion
+        assert isinstance(loss, nn.CrossEntropyLoss)
+        if loss.weight is None and loss.ignore_index < 0:
+            return loss(output, y)
+        each = functional.cross_entropy(output, y, loss.weight, reduction="none", label_smoothing=loss.label_smoothing)
+        counted = (y.argmax(1) != loss.ignore_index).to(each.dtype)
+        total = (each * counted).sum()
+        row_weights = counted if loss.weight is None else counted * (y @ loss.weight.to(y))
+        return total if loss.reduction == "sum" else total / row_weights.sum()
+
+    def logits(self, output: Tensor, y: Tensor | None = None) -> Tensor:
+        """One logit a class, silenced outside the rows' head."""
+        return self.within_head(self.all_logits(output), y)
+
+    def all_logits(self, output: Tensor) -> Tensor:
+        """One logit a class, of every head; also for a binary model with a single output."""
+        if isinstance(self.criterion, nn.BCELoss):
+            output = torch.logit(output, eps=1e-7)
+        return functional.pad(output, (1, 0)) if output.shape[1] == 1 else output
+
+    def within_head(self, scores: Tensor, y: Tensor | None = None, others: float = SILENCED) -> Tensor:
+        """`scores`, with `others` in place of the classes that do not compete for these rows."""
+        if not self.heads.classes:
+            return scores
+        head = self._head if y is None else self._head_of[class_of(y)][:, None]
+        return scores.masked_fill(self._head_of != head, others)
+
+    def probabilities(self, y: Tensor) -> Tensor:
+        if y.ndim == 1:
+            y = y[:, None] == torch.arange(self.nb_classes, device=y.device)
+        return y.to(self.dtype)
+
+    def target(self, y: Tensor) -> Tensor:
+        """`probabilities` within each row's head, from which smoothed labels leak."""
+        if y.ndim == 1 or not self.heads.classes:
+            return self.probabilities(y)
+        return functional.normalize(self.within_head(y, y, others=0.0), p=1)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Evaluation mode, so that dropout is off and BatchNorm learns nothing; each layer's mode is put back."""
+        modes = [(layer, layer.training) for layer in self.model.modules()]
+        cudnn = torch.backends.cudnn.enabled
+        self.model.eval()
+        # cuDNN cannot differentiate a recurrent layer in evaluation mode.
+        torch.backends.cudnn.enabled = cudnn and not any(isinstance(layer, nn.RNNBase) for layer, _ in modes)
+        try:
+            with torch.compiler.set_stance("force_eager"):  # compiled code has no second derivative, and skips hooks
+                yield
+        finally:
+            torch.backends.cudnn.enabled = cudnn
+            for layer, training in modes:
+                layer.training = training
+
+    def output_at(self, stored: dict[str, Tensor], x: Tensor) -> Tensor:
+        """The output of the model as it once was. Unlike `functional_call`, this bears DataParallel and TorchScript."""
+        tensors = named_tensors(self.model)
+        present = {name: tensors[name].data for name in stored}
+        try:
+            for name, value in stored.items():
+                tensors[name].data = value
+            with torch.no_grad(), self.evaluating():
+                return self(x).detach()  # TorchScript can record a graph even without autograd
+        finally:
+            for name, value in present.items():
+                tensors[name].data = value
+
+    def counterparts(self, stored: dict[str, Tensor], owner: str) -> dict[str, Tensor]:
+        """The model's tensors of these names. Each may have grown; one that is gone or has shrunk is an error."""
+        tensors = named_tensors(self.model)
+        for name, old in stored.items():
+            new = tensors.get(name)
+            if new is None or new.ndim != old.ndim or any(map(int.__lt__, new.shape, old.shape)):
+                raise InputError(
+                    f"{owner} remembers the weight {name} of shape {tuple(old.shape)}, which the model no longer has, "
+                    "so it could not protect earlier tasks; keep the layers that it knows, or call learner.reset()."
+                )
+        return {name: tensors[name].detach() for name in stored}
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    def gradient(self, name: str) -> Tensor:
+        """The gradient of one weight, to edit in place; zeros if the batch did not reach it."""
+        weight = self.weights[name]
+        if weight.grad is None:
+            weight.grad = torch.zeros_like(weight)
+        return weight.grad
+
+
+def class_of(y: Tensor) -> Tensor:
+    return y if y.ndim == 1 else y.argmax(1)

@@ -1,0 +1,60 @@
+"""Files written by art-cl 0.1.0 open, whole. answers.json holds what that release computed from them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+from art_cl import AttackSpec, read_result, run_study
+from art_cl.defences import CertifiedClassifier
+from art_cl.learners import DERPP, SI, LwF
+from helpers import make_classifier
+
+STORED = Path(__file__).parent / "format1"
+ANSWERS = json.loads((STORED / "answers.json").read_bytes())
+
+
+def holds(new, old):
+    """Whether all that `old` says is still in `new`."""
+    if isinstance(old, dict):
+        return all(key == "exhibits" or holds(new[key], value) for key, value in old.items())
+    return len(new) >= len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+@pytest.mark.parametrize(("kind", "figures"), [("attack", 5), ("certify", 2), ("study", 5)])
+def test_results_keep_every_figure_and_give_a_report(kind, figures, cli, tmp_path):
+    folder = shutil.copytree(STORED / kind, tmp_path / kind)
+    result = read_result(folder)
+    assert holds(result, json.loads((folder / "result.json").read_bytes()))
+    assert result.to_frame()["accuracy"].between(0, 1).all()
+    assert cli("report", folder, "--debug")[0] == 0
+    assert len(list(folder.glob("figures/*.png"))) >= figures
+
+
+def test_a_study_folder_takes_new_runs_and_loses_no_piece(tmp_path):
+    folder = shutil.copytree(STORED / "study", tmp_path / "study")
+    pieces = {path: path.read_bytes() for path in folder.glob("*/*")}
+    result = run_study([AttackSpec(attack="none", epochs=1, train_rows=50)], folder, jobs=1)
+    assert (len(result.runs), len(pd.read_csv(folder / "results.csv"))) == (1, 3)
+    assert pieces == {path: path.read_bytes() for path in pieces}
+
+
+def test_a_classifier_continues_as_it_would_have():
+    model = nn.Sequential(nn.Linear(4, 5), nn.ReLU(), nn.Linear(5, 3))
+    classifier = make_classifier(SI() + LwF() + DERPP(5), model, torch.optim.Adam, 0.01, input_shape=(4,), nb_classes=3)
+    classifier.load("classifier.safetensors", STORED)
+    x, y = np.linspace(0, 1, 48, dtype=np.float32).reshape(12, 4), np.arange(12) % 3
+    classifier.fit_task(1 - x, y, 4, 2)
+    classifier.fit(x * x, y, 4, 2)
+    np.testing.assert_allclose(classifier.predict(x[:3]), ANSWERS["continued"], atol=1e-5)
+
+
+def test_a_certified_classifier_answers_as_it_did():
+    classifier = CertifiedClassifier.load("defence.safetensors", STORED / "certify")
+    np.testing.assert_allclose(classifier.predict(np.array([[0, 0], [3, 1.0]])), ANSWERS["certified"], atol=1e-6)
+    assert classifier.pipeline.classes == ("no", "yes")
