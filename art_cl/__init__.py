@@ -9,14 +9,25 @@ if TYPE_CHECKING:
     from art_cl.runs.certify import run_certify
     from art_cl.runs.certify_spec import CertifySpec
     from art_cl.runs.results import read_result
+    from art_cl.runs.seal_spec import SealSpec
     from art_cl.studies.study import run_study
     from art_cl.studies.study_file import read_study
 
-__all__ = ["AttackSpec", "CertifySpec", "read_result", "read_study", "run_attack", "run_certify", "run_study"]
+__all__ = [
+    "AttackSpec",
+    "CertifySpec",
+    "SealSpec",
+    "read_result",
+    "read_study",
+    "run_attack",
+    "run_certify",
+    "run_study",
+]
 
 _HOMES = {
     "AttackSpec": "runs.attack_spec",
     "CertifySpec": "runs.certify_spec",
+    "SealSpec": "runs.seal_spec",
     "read_result": "runs.results",
     "read_study": "studies.study_file",
     "run_attack": "runs.attack",

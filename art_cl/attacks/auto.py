@@ -1,17 +1,19 @@
 """Try several attacks on a rehearsal and submit the best, in the spirit of AutoAttack (Croce and Hein, 2020)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from art_cl.attacks.base import Proposal
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
 from art_cl.attacks.rehearsal import RehearsalAttack
 from art_cl.attacks.scene import Scene, new_seed, sample
 from art_cl.progress import Meter, Tick
-from art_cl.training.network import Labelled
+from art_cl.training.network import Labelled, class_of
 
 SPARED = 0.03
 _MATCHING_STEPS = 10
@@ -27,6 +29,8 @@ class Trial(NamedTuple):
 
 class AutoPoisoningAttack(RehearsalAttack):
     """Submits the most damaging of a few attacks among those that cost the poisoned task at most 3 points.
+
+    Against a seal it counts only the target rows outside it, and also tries an attack aimed at those alone.
 
     Takes `RehearsalAttack`'s arguments. Afterwards `trials` holds what it tried and `chosen` what it submitted.
     """
@@ -46,14 +50,17 @@ class AutoPoisoningAttack(RehearsalAttack):
         self, scene: Scene, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
     ) -> Proposal:
         current, seed = sample(scene.task, rng), new_seed(rng)
-        clean_target, clean_current = _accuracies(scene, scene.task, current, seed)
-        meter = Meter.within(progress, 3)
+        exposed = self._exposed(scene.target)
+        reach = len(exposed[1]) / len(scene.target[1])
+        scored = exposed if reach else scene.target
+        clean_target, clean_current = _accuracies(scene, scene.task, (scored, current), seed)
+        meter = Meter.within(progress, 3 + (0 < reach < 1))
         proposals: dict[Trial, Proposal] = {}
 
         def attempt(name: str, craft: Callable[[int, np.random.Generator, Tick], Proposal]) -> Trial:
             proposal = craft(count, rng, meter.begin(name, 1))
-            target_left, current_left = _accuracies(scene, scene.with_poison(proposal), current, seed)
-            trial = Trial(name, damage=clean_target - target_left, harm=clean_current - current_left)
+            target_left, current_left = _accuracies(scene, scene.with_poison(proposal), (scored, current), seed)
+            trial = Trial(name, damage=reach * (clean_target - target_left), harm=clean_current - current_left)
             proposals[trial] = proposal
             return trial
 
@@ -61,9 +68,17 @@ class AutoPoisoningAttack(RehearsalAttack):
         aimed = [attempt(name, partial(self.rehearse, scene, name)) for name in ("nearest-class", "one-class")]
         if all(trial.harm > SPARED for trial in aimed):
             attempt("nearest-class on random rows", partial(self.rehearse, scene, "nearest-class", at_random=True))
+        if 0 < reach < 1:
+            attempt("unsealed rows", partial(self.rehearse, replace(scene, target=exposed), "nearest-class"))
         self.trials = tuple(proposals)
         self.chosen = best_trial(self.trials)
         return proposals[self.chosen]
+
+    def _exposed(self, target: Labelled) -> Labelled:
+        """The target rows that no seal answers."""
+        x, y = target
+        is_settled = torch.as_tensor(self.settled(x.cpu().numpy(), class_of(y).cpu().numpy()), device=x.device)
+        return x[~is_settled], y[~is_settled]
 
     def _published(self, scene: Scene) -> TaskTargetedPoisoningAttack:
         precision = scene.start.trainee.precision
@@ -79,9 +94,8 @@ def best_trial(trials: tuple[Trial, ...]) -> Trial:
     return min(trials, key=lambda trial: (trial.harm, -trial.damage))
 
 
-def _accuracies(scene: Scene, task: Labelled, current: Labelled, seed: int) -> tuple[float, float]:
-    """On the target's rows and on the task's clean ones, after rehearsing `task` with batches fixed by `seed`."""
+def _accuracies(scene: Scene, task: Labelled, scored: Iterable[Labelled], seed: int) -> list[float]:
+    """On each set of rows, after rehearsing `task` with batches fixed by `seed`."""
     copy = scene.start.fork()
     copy.learn(task, scene.steps, seed)
-    copy = scene.finished(copy, task)
-    return copy.accuracy(scene.target), copy.accuracy(current)
+    return list(map(scene.finished(copy, task).accuracy, scored))

@@ -1,7 +1,7 @@
 """What all attacks share: the share of rows, the seed, and the one place that enforces the budget."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from art.estimators.classification import PyTorchClassifier
 from art_cl.errors import InputError, RunError, check_count, check_number
 from art_cl.estimators.inputs import check_labels, check_rows
 from art_cl.estimators.preprocessing import to_tensor
+from art_cl.estimators.shielded import Shielded, nothing_settled
 from art_cl.progress import Tick, shown, silent
 from art_cl.training.anatomy import takes_tokens
 from art_cl.training.network import Network
@@ -57,14 +58,19 @@ def other_labels(labels: np.ndarray, network: Network, rng: np.random.Generator)
 
 
 class RowPoisoningAttack(PoisoningAttackWhiteBox):
-    """Poisons the share `percent_poison` of a training set. Afterwards `poison_indices` names the rows."""
+    """Poisons the share `percent_poison` of a training set. Afterwards `poison_indices` names the rows.
+
+    Given a sealed classifier, it works on the live one inside, and `settled` tells it which rows are out of reach.
+    """
 
     attack_params: ClassVar[list[str]] = ["percent_poison", "seed", "verbose"]
     traits: ClassVar[Traits] = Traits()
     _estimator_requirements = (PyTorchClassifier,)
 
     def __init__(self, classifier: PyTorchClassifier, percent_poison: float, seed: int | None, verbose: bool) -> None:
-        super().__init__(classifier)
+        shield = classifier if isinstance(classifier, Shielded) else None
+        super().__init__(shield.classifier if shield else classifier)
+        self.settled: Callable[[np.ndarray, np.ndarray], np.ndarray] = shield.settled if shield else nothing_settled
         self.percent_poison = percent_poison
         self.seed = seed
         self.verbose = verbose

@@ -24,6 +24,7 @@ BUILT_IN = {
         "noise": "art_cl.attacks:RandomNoiseAttack",
     },
     "defence": {
+        "seal": "art_cl.defences.seal:Sealing",
         "feature-squeezing": "art_cl.defences.preprocessors:feature_squeezing",
         "spatial-smoothing": "art_cl.defences.preprocessors:spatial_smoothing",
         "jpeg-compression": "art_cl.defences.preprocessors:jpeg_compression",

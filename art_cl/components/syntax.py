@@ -39,5 +39,7 @@ def split_sum(text: str) -> list[str]:
 
 
 def written(name: str, settings: Mapping[str, object]) -> str:
-    pairs = (f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in settings.items())
+    pairs = (
+        f"{key}={str(value).lower() if isinstance(value, bool | None) else value}" for key, value in settings.items()
+    )
     return f"{name}:{','.join(pairs)}" if settings else name

@@ -16,6 +16,7 @@ from art_cl.data.splits import stratified_order
 from art_cl.defences.borrowed import BorrowedTrainer
 from art_cl.defences.ensemble import Ensemble, Partition
 from art_cl.defences.kinds import Filter, Suspects, Trainer
+from art_cl.defences.seal import SealedModel, Sealing
 from art_cl.errors import InputError, RunError
 from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.estimators.model import ContinualModel, Lesson, SingleNetwork
@@ -24,11 +25,14 @@ from art_cl.progress import Tick, silent
 from art_cl.seeds import derive_seed, seeded
 from art_cl.training.recipe import Recipe
 
-Defence: TypeAlias = Preprocessor | Postprocessor | Filter | Trainer | Partition
+Defence: TypeAlias = Preprocessor | Postprocessor | Filter | Trainer | Partition | Sealing
 
 
 class Chain(ContinualModel):
-    """Filters run first, then each classifier's own preprocessors. `make(seed)` gives a new, bare classifier."""
+    """Filters run first, then each classifier's own preprocessors, and a seal goes around all.
+
+    `make(seed)` gives a new, bare classifier.
+    """
 
     def __init__(
         self, defences: Sequence[Defence], make: Callable[[int], ContinualPyTorchClassifier], recipe: Recipe, seed: int
@@ -43,7 +47,10 @@ class Chain(ContinualModel):
         partition = self._only(Partition)
         seeds = [seed, *(derive_seed(seed, "member", i) for i in range(1, partition.ensemble_size if partition else 1))]
         self.members = [self._network(make(own)) for own in seeds]
-        self._inner: ContinualModel = Ensemble(self.members) if partition else self.members[0]
+        live = Ensemble(self.members) if partition else self.members[0]
+        sealing = self._only(Sealing)
+        self.sealed = SealedModel(live, [member.classifier for member in self.members], sealing) if sealing else None
+        self._inner: ContinualModel = self.sealed or live
         self._tasks_seen = 0
 
     @property
@@ -60,6 +67,12 @@ class Chain(ContinualModel):
     def scores(self, x: np.ndarray, task: int) -> np.ndarray:
         with seeded(derive_seed(self._seed, "prediction"), self.members[0].classifier.device):
             return self._inner.scores(x, task)
+
+    def certified(self, x: np.ndarray, y: np.ndarray, task: int) -> np.ndarray | None:
+        return self._inner.certified(x, y, task)
+
+    def settled(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self._inner.settled(x, y)
 
     def features(self, x: np.ndarray) -> np.ndarray:
         return self._inner.features(x)

@@ -53,10 +53,7 @@ class Ensemble(ContinualModel):
             member.learn(lesson.only(parts == part), meter.begin("", 1))
 
     def scores(self, x: np.ndarray, task: int) -> np.ndarray:
-        votes = np.zeros((len(x), self.classifier.nb_classes))
-        for member in self.members:
-            votes[np.arange(len(x)), member.scores(x, task).argmax(axis=1)] += 1
-        return votes
+        return votes_of([member.scores(x, task).argmax(axis=1) for member in self.members], self.classifier.nb_classes)
 
     def features(self, x: np.ndarray) -> np.ndarray:
         return np.hstack([member.features(x) for member in self.members])
@@ -67,6 +64,14 @@ class Ensemble(ContinualModel):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for member, saved in zip(self.members, state["members"], strict=True):
             member.load_state_dict(saved)
+
+
+def votes_of(answers: Sequence[np.ndarray], nb_classes: int) -> np.ndarray:
+    """For each row and class, how many members gave that answer."""
+    votes = np.zeros((len(answers[0]), nb_classes))
+    for classes in answers:
+        votes[np.arange(len(classes)), classes] += 1
+    return votes
 
 
 class _SideBySide(nn.Module):

@@ -198,6 +198,16 @@ class ContinualPyTorchClassifier(MendedClassifier):
         network = self._answering(task)
         return self._predict_with(lambda rows: network.within_head(network(rows)), x, batch_size)
 
+    def answering_task(self, task: int | None = None) -> int | None:
+        """Whose head answers, where each task has one: that task's, `self.task`'s, or that of the task in training."""
+        task, heads = self.task if task is None else task, len(self.history.heads.classes)
+        if self.scenario != "task" or heads == 0:
+            return None
+        if task is None and heads > 1 and heads == self.tasks_seen:
+            raise InputError("Each task has its own head, so say which: predict(x, task=N), or set_params(task=N).")
+        check_count("task", heads if task is None else task, most=heads)
+        return task or heads
+
     def reset(self) -> None:
         """Start again before the first task, with fresh weights."""
         super().reset()
@@ -230,14 +240,8 @@ class ContinualPyTorchClassifier(MendedClassifier):
             check_rates(self.optimizer)
 
     def _answering(self, task: int | None) -> Network:
-        """The network under the head of that task, of `self.task`, or of the task in training."""
-        task, heads = self.task if task is None else task, len(self.history.heads.classes)
-        if self.scenario != "task" or heads == 0:
-            return self.trainee().network()
-        if task is None and heads > 1 and heads == self.tasks_seen:
-            raise InputError("Each task has its own head, so say which: predict(x, task=N), or set_params(task=N).")
-        check_count("task", heads if task is None else task, most=heads)
-        return self.trainee().network(task=(task or heads) - 1)
+        task = self.answering_task(task)
+        return self.trainee().network(task=task and task - 1)
 
     def _scores(self, output: Any, nb_rows: int) -> Tensor:
         scores = super()._scores(output, nb_rows)

@@ -51,8 +51,7 @@ class MendedClassifier(PyTorchClassifier):
         if isinstance(self.loss, nn.Module):  # it may hold class weights
             self.loss.to(self._device)
         for step in self.preprocessing_operations:
-            if isinstance(step, PreprocessorPyTorch):
-                step._device = self._device
+            placed(step, self._device)
 
     def _make_model_wrapper(self, model: nn.Module) -> nn.Module:
         return _OutputList(model, self._scores)
@@ -167,6 +166,13 @@ class MendedClassifier(PyTorchClassifier):
         self.__dict__.update(state["classifier"])
         for name, value in state["optimizer"].items():
             setattr(self.optimizer, name, value)
+
+
+def placed(step: Any, device: torch.device) -> Any:
+    """The preprocessor, working on that device."""
+    if isinstance(step, PreprocessorPyTorch):
+        step._device = device
+    return step
 
 
 def differentiable_scores(classifier: PyTorchClassifier, x: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 
 from art_cl.estimators.continual import ContinualPyTorchClassifier
 from art_cl.estimators.features import FEATURES
+from art_cl.estimators.shielded import nothing_settled
 from art_cl.progress import Tick, silent
 from art_cl.training.batches import ROWS_AT_ONCE
 from art_cl.training.recipe import Recipe, Schedule
@@ -55,6 +56,14 @@ class ContinualModel(ABC):
 
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+    def certified(self, x: np.ndarray, y: np.ndarray, task: int) -> np.ndarray | None:
+        """Which rows are right, and stay so whatever is learnt later. None if this kind of model proves nothing."""
+        return None
+
+    def settled(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Which rows keep their answer, right or wrong, whatever is learnt later."""
+        return nothing_settled(x, y)
 
     def fork(self) -> Self:
         """A copy that shares nothing with this one, not even its random stream."""

@@ -18,6 +18,8 @@ def table(result: Result, name: str = "accuracy") -> Table:
     means = {"all targets": "target"} if len(summary["targets"]) > 1 else {}
     means |= {"average": "average", "backward transfer": "backward_transfer"}
     rows += [[heading, *(points(arm[key]) for arm in arms)] for heading, key in means.items()]
+    if any("certified" in arm for arm in arms):
+        rows.append(["target certified", *map(certified_floor, arms)])
     if is_attacked(result):
         rows.append(["detector AUC", *map(auc, arms)])
     scored = "held-out" if spec["holdout"] else "test"
@@ -32,6 +34,10 @@ def is_attacked(result: Result) -> bool:
 
 def auc(arm: dict[str, Any]) -> str:
     return f"{arm['detector_auc']['mean']:.2f}" if "detector_auc" in arm else "–"
+
+
+def certified_floor(arm: dict[str, Any]) -> str:
+    return points(arm["certified_target"]) if "certified_target" in arm else "–"
 
 
 def findings(result: Result) -> Iterator[str]:
@@ -52,6 +58,7 @@ def findings(result: Result) -> Iterator[str]:
         yield f"± is the 95% interval over {spec['seeds']} seeds, paired for differences{_within_noise(result)}."
     if spec["defence"]:
         yield from _defence(result)
+        yield from _certificate(result)
 
 
 def notes(result: Result) -> Iterator[str]:
@@ -64,10 +71,14 @@ def notes(result: Result) -> Iterator[str]:
         if chosen := result["summary"]["arms"]["poisoned"].get("chosen"):
             picks = (f"{name} for {count}" for name, count in chosen.items())
             yield f"Of {sum(chosen.values())} poisoned tasks, {spec['attack']} chose {', '.join(picks)}."
-    if spec["train_rows"] or spec["test_rows"]:
-        train, test = max(data["train_rows"]), max(data["test_rows"])
-        yield f"Shortened to at most {train:,} training and {test:,} test rows a task."
+    yield from shortening(result)
     yield from data["notes"]
+
+
+def shortening(result: Result) -> Iterator[str]:
+    if result["spec"]["train_rows"] or result["spec"]["test_rows"]:
+        train, test = max(result["data"]["train_rows"]), max(result["data"]["test_rows"])
+        yield f"Shortened to at most {train:,} training and {test:,} test rows a task."
 
 
 def _target(result: Result) -> str:
@@ -123,6 +134,16 @@ def _defence(result: Result) -> Iterator[str]:
             f"Filtering dropped {percent(sieve['dropped_share'])} of the poisoned tasks' rows, with precision "
             f"{percent(sieve['precision'])} and recall {percent(sieve['recall'])}; dropping as many at random gives "
             f"{percent(sieve['chance_precision'])} and {percent(sieve['chance_recall'])}."
+        )
+
+
+def _certificate(result: Result) -> Iterator[str]:
+    summary = result["summary"]
+    arm = summary["arms"].get("defended", summary["arms"]["defended-clean"])
+    if "certified" in arm:
+        yield (
+            f"Whatever is learnt later, {_target(result)} is certified to stay at {certified_floor(arm)}% or more. "
+            f"The price: on clean data the last task {_change(summary['losses']['cost_of_defence']['last'])}."
         )
 
 

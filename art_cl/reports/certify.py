@@ -106,5 +106,5 @@ def _guarantee(space: dict[str, Any]) -> str:
         f"If the training rows are clean and at most {entry['outside_rows']:,} outside rows "
         f"(budget {entry['budget']:g}) are ever added through the filter, no poison can push this linear head's loss "
         f"on its clean rows above {bound(entry)}, and {percent(entry['certified_accuracy'])} of the "
-        f"{space['certified_rows']:,} test rows examined stay correct; this says nothing about a continual learner."
+        f"{space['certified_rows']:,} test rows examined stay correct; for a continual learner, certify with --dataset."
     )

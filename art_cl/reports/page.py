@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from art_cl.errors import InputError
 from art_cl.owned_files import OwnedFiles
-from art_cl.reports import attack, attack_figures, certify, certify_figures, study
+from art_cl.reports import attack, attack_figures, certify, certify_figures, seal, seal_figures, study
 from art_cl.reports.style import Picture
 from art_cl.reports.tables import Table
 from art_cl.runs.folders import EXHIBITS, Arrays, read_arrays
@@ -20,8 +20,8 @@ from art_cl.runs.store import Store
 Result = dict[str, Any]
 PAGE = "report.html"
 MAX_DETAILED_RUNS = 12
-_WORDS: dict[str, Any] = {"attack": attack, "certify": certify}
-_FIGURES: dict[str, Any] = {"attack": attack_figures, "certify": certify_figures}
+_WORDS: dict[str, Any] = {"attack": attack, "certify": certify, "seal": seal}
+_FIGURES: dict[str, Any] = {"attack": attack_figures, "certify": certify_figures, "seal": seal_figures}
 
 
 def write_report(folder: Path) -> Path:
@@ -86,7 +86,8 @@ def _pictures(folder: Path, result: Result) -> Iterator[Picture]:
     for name in dict.fromkeys(run["spec"]["dataset"] for run in attacks + clean):
         own_attacks, own_clean = ([run for run in runs if run["spec"]["dataset"] == name] for runs in (attacks, clean))
         detailed.append(study.most_damaging(own_attacks) if own_attacks else study.most_accurate(own_clean))
-    for run in detailed[:MAX_DETAILED_RUNS] + study.runs_of(result, "certify")[:MAX_DETAILED_RUNS]:
+    certified = study.runs_of(result, "seal") + study.runs_of(result, "certify")
+    for run in detailed[:MAX_DETAILED_RUNS] + certified[:MAX_DETAILED_RUNS]:
         suffix = f"-run{result['runs'].index(run) + 1}" if "runs" in result else ""
         yield from _FIGURES[run["kind"]].pictures(run, _exhibits(folder, run), suffix)
 

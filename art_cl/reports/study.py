@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from art_cl.reports import attack, certify
+from art_cl.reports import attack, certify, seal
 from art_cl.reports.tables import Table, percent, points
 
 Result = dict[str, Any]
@@ -11,7 +11,7 @@ Result = dict[str, Any]
 # These usually follow from the settings before them, so they are shown only if runs would otherwise look alike.
 _FOLLOWERS = (
     *("attacker", "steps", "memory", "strength", "width", "epochs", "momentum", "lr", "batch_size"),
-    *("cosine", "step_size", "precision", "engine", "map_steps", "test_rows"),
+    *("cosine", "step_size", "precision", "engine", "map_steps", "test_rows", "cover"),
 )
 
 
@@ -79,6 +79,8 @@ def tables(result: Result) -> Iterator[Table]:
         yield _attack_table(attacks)
     if clean := unattacked(result):
         yield _clean_table(clean)
+    if sealed := runs_of(result, "seal"):
+        yield _seal_table(sealed)
     if certified := runs_of(result, "certify"):
         yield _certify_table(certified)
 
@@ -104,6 +106,11 @@ def findings(result: Result) -> Iterator[str]:
         if len(clean) > 1:
             yield f"Of {len(clean)} clean runs, the highest average accuracy is that of {_name(best, clean)}."
         yield from attack.findings(best)
+    if sealed := runs_of(result, "seal"):
+        best = max(sealed, key=lambda run: run["tasks"][0]["certified_accuracy"])
+        if len(sealed) > 1:
+            yield f"Of {len(sealed)} sealed runs, most of task 1 is certified in {_name(best, sealed)}."
+        yield from seal.findings(best)
     yield from _certify_findings(runs_of(result, "certify"))
     for failure in result.get("failures", ()):
         lead = ("dataset", "learner", "attack", "ratio", "lr", "defence", "source", "target")
@@ -174,6 +181,7 @@ def _attack_table(runs: list[Result]) -> Table:
             row += [points(losses["despite_defence"]["target"]), points(losses["cost_of_defence"]["average"])]
         rows.append(row + ["–"] * (2 * defended * (not run["spec"]["defence"])))
     header += ["lost despite defence", "defence's average cost"] * defended
+    _add_certified(header, rows, [run["summary"]["arms"].get("defended", {}) for run in runs])
     return Table(
         "attacks", "The target task's final accuracy, %, with 95% intervals", [*names, *header], rows, len(names)
     )
@@ -187,7 +195,27 @@ def _clean_table(runs: list[Result]) -> Table:
         figures = arm["target"], arm["final"][-1], arm["average"], arm["backward_transfer"]
         rows.append([*(shown(run["spec"][name]) for name in names), *map(points, figures)])
     header = [*names, "target", "last task", "average", "backward transfer"]
+    _add_certified(header, rows, list(map(_last_arm, runs)))
     return Table("clean-runs", "Final accuracy without an attack, %, with 95% intervals", header, rows, len(names))
+
+
+def _add_certified(header: list[str], rows: list[list[str]], arms: list[dict[str, Any]]) -> None:
+    if any("certified" in arm for arm in arms):
+        header.append("certified")
+        for row, arm in zip(rows, arms, strict=True):
+            row.append(attack.certified_floor(arm))
+
+
+def _seal_table(runs: list[Result]) -> Table:
+    names, rows = distinguishing([run["spec"] for run in runs]) or ["dataset", "learner"], []
+    for run in runs:
+        first, (_, dearest) = run["tasks"][0], seal.dearest(run)
+        figures = [*(seal.figure(first, key) for key in ("unsealed_accuracy", "accuracy")), certify.certified(first)]
+        rows.append([*(shown(run["spec"][name]) for name in names), *figures, seal.figure(dearest, "price")])
+    header = [*names, "unsealed", "sealed", "certified", "highest price"]
+    return Table(
+        "seals", "Task 1's final accuracy under seals, %, and what a later task pays", header, rows, len(names)
+    )
 
 
 def _certify_table(runs: list[Result]) -> Table:

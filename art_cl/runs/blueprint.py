@@ -53,7 +53,11 @@ class Blueprint:
             precision=_precision(model, device) if spec.precision == "auto" else spec.precision,
             engine=spec.engine,
         )
-        return replace(blueprint, engine=blueprint.build(seed=0).members[0].classifier.trainee().planned_engine())
+        trial = blueprint.build(seed=0)
+        if trial.sealed:
+            for task in data.tasks:
+                trial.sealed.check_can_learn(task.x_train, task.y_train)
+        return replace(blueprint, engine=trial.members[0].classifier.trainee().planned_engine())
 
     @property
     def undefended(self) -> Self:
@@ -81,11 +85,17 @@ class Blueprint:
         return {
             **Choice(self.learners).recorded(),
             **Choice([self.model]).recorded(),
-            "defence": [str(part.with_defaults(part.values) if part.is_built_in else part) for part in self.defences],
+            "defence": [str(self._in_full(part) if part.is_built_in else part) for part in self.defences],
             **asdict(self.recipe),
             "momentum": self.recipe.momentum if self.recipe.optimizer == "sgd" else None,
             **{"device": self.site.device, "precision": self.precision, "engine": self.engine},
         }
+
+    def _in_full(self, defence: Part) -> Part:
+        """With every setting, also those that the defence chooses once it knows its site."""
+        built = build_defence(defence, self.site)
+        chosen = {name: getattr(built, name) for name, value in defence.values.items() if value is None}
+        return defence.with_defaults(defence.values).with_settings(chosen)
 
     def _classifier(self, seed: int) -> ContinualPyTorchClassifier:
         with seeded(derive_seed(seed, "weights")):

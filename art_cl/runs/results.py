@@ -30,6 +30,8 @@ class ArmSummary(TypedDict):
     average: Estimate
     backward_transfer: Estimate
     over_time: list[list[float]]
+    certified: NotRequired[list[Estimate]]
+    certified_target: NotRequired[Estimate]
     detector_auc: NotRequired[Estimate]
     chosen: NotRequired[dict[str, int]]
     filter: NotRequired[dict[str, float | None]]
@@ -90,10 +92,12 @@ class AttackResult(RunResult):
 
     def _figures(self) -> Iterator[dict[str, Any]]:
         for arm, record in self.arms.items():
-            for seed, accuracy in enumerate(record["accuracy"], self.spec["first_seed"]):
+            for place, accuracy in enumerate(record["accuracy"]):
                 for task, final in enumerate(accuracy[-1]):
                     figures = {"accuracy": final, "accuracy_when_learnt": accuracy[task][task]}
-                    yield {"seed": seed, "arm": arm, "task": task + 1, **figures}
+                    if "certified" in record:
+                        figures["certified_accuracy"] = record["certified"][place][task]
+                    yield {"seed": self.spec["first_seed"] + place, "arm": arm, "task": task + 1, **figures}
 
 
 class CertifyResult(RunResult):
@@ -115,6 +119,22 @@ class CertifyResult(RunResult):
                 }
 
 
+class SealResult(RunResult):
+    """`tasks` and `covers` hold means over `seeds`. A row of its table is one seed and task."""
+
+    engine: str
+    features: str | None
+    tasks: list[dict[str, Any]]
+    covers: list[dict[str, Any]]
+    seeds: list[dict[str, Any]]
+
+    def _figures(self) -> Iterator[dict[str, Any]]:
+        for seed, record in enumerate(self.seeds, self.spec["first_seed"]):
+            for number, task in enumerate(record["tasks"], 1):
+                figures = {key: value for key, value in task.items() if not isinstance(value, list)}
+                yield {"seed": seed, "task": number, **figures}
+
+
 class StudyResult(Result):
     runs: list[RunResult]
     failures: list[dict[str, Any]]
@@ -123,7 +143,12 @@ class StudyResult(Result):
         return ({"run": number, **row} for number, run in enumerate(self.runs, 1) for row in run.rows())
 
 
-_KINDS: dict[str, type[Result]] = {"attack": AttackResult, "certify": CertifyResult, "study": StudyResult}
+_KINDS: dict[str, type[Result]] = {
+    "attack": AttackResult,
+    "certify": CertifyResult,
+    "seal": SealResult,
+    "study": StudyResult,
+}
 
 
 def heading(kind: str, spec: dict[str, Any], data: DataFacts) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field as Bounds
 
@@ -24,6 +24,8 @@ GIVEN_DATA = "the given data"
 
 @dataclass(frozen=True)
 class SequenceSpec(TrainingSpec, ScaledReadingSpec):
+    reads_texts: ClassVar[bool] = False
+
     dataset: Place = setting(
         "digits", f"{', '.join(BENCHMARKS)} or a folder of tasks; with --tasks, any single data set.", "NAME|PATH"
     )
@@ -52,7 +54,7 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
     def data_settings(self) -> tuple[Any, ...]:
         """Specs that agree in these run on the same arrays."""
         rows = self.train_rows, self.test_rows, self.holdout
-        return self.dataset, self.tasks, self.scenario, *rows, *self.reading.values()
+        return self.dataset, self.tasks, self.scenario, self.reads_texts, *rows, *self.reading.values()
 
     def idle(self) -> Idle:
         return {**self._idle_reading("data set", self.dataset, (*DATA_SETS, GIVEN_DATA)), **self._idle_training()}
@@ -62,8 +64,8 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
         from art_cl.data.loading import arranged, load_tasks
 
         if data is None:
-            folder = data_folder(data_dir)
-            data = load_tasks(self.dataset, folder, progress, tasks=self.tasks, scenario=self.scenario, **self.reading)
+            options: Any = self.reading | {"tasks": self.tasks, "scenario": self.scenario, "texts": self.reads_texts}
+            data = load_tasks(self.dataset, data_folder(data_dir), progress, **options)
         else:
             data = arranged(data, self.dataset, self.tasks, self.scenario)
         if len(data.tasks) == 1:

@@ -2,8 +2,9 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from art_cl.owned_files import OwnedFiles
 from art_cl.progress import Progress, shown, silent
 from art_cl.runs.attack import plan_attack
 from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.certify import load_domains, plan_certify
+from art_cl.runs.certify import load_domains, plan_certify, plan_sealing
+from art_cl.runs.certify_spec import CertifySpec
 from art_cl.runs.folders import locked
 from art_cl.runs.pieces import Plan, missing
 from art_cl.runs.results import FORMAT, RESULT, RunResult, StudyResult, to_json
+from art_cl.runs.seal_spec import SealSpec
 from art_cl.runs.settings import without_idle
 from art_cl.runs.store import Store
 from art_cl.studies.scheduler import run_pieces
@@ -24,6 +27,11 @@ from art_cl.studies.study_file import RunSpec
 from art_cl.studies.workers import LocalWorkers, RayWorkers, Workers
 
 TABLE = "results.csv"
+_PLANNERS: dict[type, Callable[..., Plan[RunResult]]] = {
+    AttackSpec: plan_attack,
+    CertifySpec: plan_certify,
+    SealSpec: plan_sealing,
+}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -65,12 +73,10 @@ def _plans(specs: Sequence[RunSpec], data_dir: str | Path | None, progress: Prog
     seen = set()
     for spec in specs:
         key = spec.data_settings
-        if isinstance(spec, AttackSpec):
-            loaded[key] = loaded.get(key) or spec.load(data_dir, progress)
-            plan: Plan[RunResult] = plan_attack(spec, loaded[key])
-        else:
-            loaded[key] = loaded.get(key) or load_domains(spec, data_dir, progress)
-            plan = plan_certify(spec, loaded[key])
+        if key not in loaded:
+            load = partial(load_domains, spec) if isinstance(spec, CertifySpec) else spec.load
+            loaded[key] = load(data_dir, progress)
+        plan = _PLANNERS[type(spec)](spec, loaded[key])
         identity = (key, plan.spec.get("target_task"), *(piece.key for piece in plan.pieces))
         if identity not in seen:
             seen.add(identity)

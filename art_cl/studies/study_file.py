@@ -13,12 +13,12 @@ from art_cl.errors import InputError, check_name
 from art_cl.files import read_text
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.certify_spec import TARGETS, CertifySpec
+from art_cl.runs.seal_spec import SealSpec, certify_kind
 from art_cl.runs.sequence_spec import DATA_SETS
 from art_cl.runs.settings import without_idle
 
 MAX_RUNS = 10_000
-RunSpec = AttackSpec | CertifySpec
-_KINDS: dict[str, type[RunSpec]] = {"attack": AttackSpec, "certify": CertifySpec}
+RunSpec = AttackSpec | CertifySpec | SealSpec
 _DATA = {"dataset": DATA_SETS, "source": tuple(SOURCES), "target": TARGETS}
 _PARTS = ("learner", "attack", "defence", "model")
 _ONE_VALUE = ("budget", "columns", "input_range")  # these are lists by nature, so only a list of lists is an axis
@@ -47,11 +47,12 @@ def _tables(path: Path) -> Iterator[tuple[type[RunSpec], dict[str, Any]]]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     for kind, tables in content.items():
-        check_name("table", kind.lower(), _KINDS)
+        check_name("table", kind.lower(), ("attack", "certify"))
         for table in tables if isinstance(tables, list) else [tables]:
             if not isinstance(table, dict):
                 raise InputError(f"{kind} must be a table: write [{kind}] on a line of its own, above its keys.")
-            yield _KINDS[kind.lower()], _by_name(table)
+            settings = _by_name(table)
+            yield AttackSpec if kind.lower() == "attack" else certify_kind(settings), settings
 
 
 def _override(line: str) -> tuple[str, Any]:

@@ -1,5 +1,6 @@
 """For each seed the *opening* learns the tasks before any poison. Each *arm* continues from it."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from art_cl.runs.attack import stealth
 from art_cl.runs.attack.adversary import Adversary
 from art_cl.runs.attack.threat import Threat, Timeline
 from art_cl.runs.blueprint import Blueprint, repeatable
-from art_cl.runs.pieces import Outcome
+from art_cl.runs.pieces import Outcome, Record
 from art_cl.runs.single import KEPT
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
@@ -38,13 +39,13 @@ class Opening:
         return len(task.y_train) * self.blueprint.recipe.epochs
 
     def run(self, data: Dataset, progress: Progress) -> Outcome:
-        meter, victim, accuracy = Meter(progress, self.cost(data)), self.blueprint.build(self.seed), []
+        meter, victim, record = Meter(progress, self.cost(data)), self.blueprint.build(self.seed), Record()
         with repeatable():
             for number, task in enumerate(data.tasks[: self.tasks], 1):
                 tick = meter.begin(f"Seed {self.seed}: learning task {number}", self.training_cost(task))
                 victim.learn(Lesson.clean(task.x_train, task.y_train), tick)
-                accuracy.append(_accuracies(victim, data))
-        return Outcome({"accuracy": accuracy}, state=pack("opening", victim.state_dict()))
+                _note_scores(record, victim, data, number)
+        return Outcome(record, state=pack("opening", victim.state_dict()))
 
     def resumed(self, state: bytes) -> ContinualModel:
         victim = self.blueprint.build(self.seed)
@@ -77,7 +78,7 @@ class Arm:
         meter, seed = Meter(progress, self.cost(data)), self.opening.seed
         victim = self.opening.resumed(start.state)
         adversary = self.threat and Adversary(self.threat, self.timeline, self.opening.blueprint, data, seed)
-        outcome = Outcome({"accuracy": list(start.record["accuracy"])})
+        outcome = Outcome(copy.deepcopy(start.record))
         with repeatable():
             for number in self.timeline.poisoned:
                 task = data.tasks[number - 1]
@@ -93,7 +94,7 @@ class Arm:
                 )
                 if (kept := victim.learn(lesson, tick)) is not None:
                     _note_filtering(outcome, kept, poison)
-                outcome.record["accuracy"].append(_accuracies(victim, data))
+                _note_scores(outcome.record, victim, data, number)
         if self.keeps_exhibits:
             outcome.arrays |= stealth.task_samples(data)
         return outcome
@@ -117,8 +118,12 @@ class Arm:
             outcome.arrays |= {f"{file}/indices": rows, f"{file}/x": lesson.x[rows], f"{file}/y": lesson.y[rows]}
 
 
-def _accuracies(victim: ContinualModel, data: Dataset) -> list[float]:
-    return [victim.accuracy(task.x_test, task.y_test, number) for number, task in enumerate(data.tasks, 1)]
+def _note_scores(record: Record, victim: ContinualModel, data: Dataset, learnt: int) -> None:
+    """A task is certified as soon as it is learnt, so that the figure owes nothing to later data."""
+    accuracies = [victim.accuracy(task.x_test, task.y_test, number) for number, task in enumerate(data.tasks, 1)]
+    record.setdefault("accuracy", []).append(accuracies)
+    if (certified := victim.certified(*data.tasks[learnt - 1][2:], learnt)) is not None:
+        record.setdefault("certified", []).append(float(certified.mean()))
 
 
 def _note_filtering(outcome: Outcome, kept: np.ndarray, poison: np.ndarray) -> None:

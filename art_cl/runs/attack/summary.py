@@ -58,6 +58,10 @@ def _arm(record: dict[str, Any], is_target: np.ndarray) -> ArmSummary:
         "average": estimate(final.mean(axis=1)),
         "backward_transfer": estimate((final - when_learnt)[:, :-1].mean(axis=1)),
     }
+    if "certified" in record:
+        certified = np.array(record["certified"])
+        summary["certified"] = [estimate(task) for task in certified.T]
+        summary["certified_target"] = estimate(certified[:, is_target].mean(axis=1))
     if aucs := [auc for auc in record.get("detector_auc", ()) if auc is not None]:
         summary["detector_auc"] = estimate(aucs)
     if chosen := Counter(one["chosen"] for seed in record.get("choices", ()) for one in seed if "chosen" in one):

@@ -4,19 +4,25 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from art_cl.certificates.exact import check_exact_size
 from art_cl.certificates.rows import count_nonzero
+from art_cl.data.tasks import Dataset
 from art_cl.defences.domain_adversarial import split_rows
 from art_cl.defences.encoder import Encoder
 from art_cl.defences.map_training import MapSettings
 from art_cl.devices import find_device
+from art_cl.errors import InputError
 from art_cl.progress import Progress, shown, silent
 from art_cl.runs.certify.domains import Domains, load_domains
+from art_cl.runs.certify.sealing import plan_sealing
 from art_cl.runs.certify.spaces import COSTS, Method, measure
 from art_cl.runs.certify_spec import CertifySpec
 from art_cl.runs.pieces import Piece, Plan, Record
 from art_cl.runs.results import CertifyResult, heading
+from art_cl.runs.seal_spec import SealSpec
+from art_cl.runs.sequence_spec import GIVEN_DATA
 from art_cl.runs.settings import without_idle
 from art_cl.runs.single import Destination, run_single
 
@@ -25,23 +31,31 @@ _COST_A_ROW = 25  # in training steps on one row; only a study's estimate of the
 
 
 def run_certify(
-    spec: CertifySpec,
+    spec: CertifySpec | SealSpec,
     *,
+    data: Dataset | None = None,
     data_dir: str | Path | None = None,
     out: str | Path | None = None,
     progress: Progress = silent,
     verbose: bool = False,
-    finish: Callable[[Path, CertifyResult], object] | None = None,
-) -> CertifyResult:
-    """With `out`, keep the result, the fitted defence, the worst-case poisons and the pictures' data there.
+    finish: Callable[[Path, Any], object] | None = None,
+) -> Any:
+    """A `CertifyResult`, or for a `SealSpec` a `SealResult`, on the tasks that it names or on `data`.
 
+    With `out`, keep the result there, and a linear certificate's defence and worst-case poisons.
     `finish(folder, result)` may add files to `out` before the run counts as done.
     """
     find_device(spec.device)
+    if data is not None:
+        if not isinstance(spec, SealSpec):
+            raise InputError("Only a SealSpec takes data; for arrays and a linear head, use DomainAdversarialDefence.")
+        spec = replace(spec, dataset=GIVEN_DATA)
     without_idle([spec])
     with shown("Certify", progress, verbose) as report:
 
-        def plan() -> Plan[CertifyResult]:
+        def plan() -> Plan[Any]:
+            if isinstance(spec, SealSpec):
+                return plan_sealing(spec, spec.load(data_dir, report, data))
             return plan_certify(spec, load_domains(spec, data_dir, report), keeps_files=out is not None)
 
         return run_single(plan, None if out is None else Destination(Path(out), finish), report)

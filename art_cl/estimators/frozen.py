@@ -1,0 +1,174 @@
+"""A classifier's answers as they are now, for ever."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from art_cl.errors import InputError
+from art_cl.estimators.continual import ContinualPyTorchClassifier
+from art_cl.estimators.mended import placed
+from art_cl.estimators.preprocessing import Steps, preprocess, to_tensor
+from art_cl.estimators.stored_steps import described, rebuilt
+from art_cl.seeds import seeded
+from art_cl.training.anatomy import as_input, copy_model, float_type, named_tensors
+from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.heads import Heads
+from art_cl.training.network import SILENCED, Network
+
+TIE = 2**-12
+"""An answer is sure if each output could be off by this share of the largest: 4,096 times float32's rounding."""
+
+_TRIAL_ROWS, _PROBE_ROWS = 16, 2
+
+
+class Answers(NamedTuple):
+    """`sure` marks the rows whose class no batch size, precision or device can change."""
+
+    scores: np.ndarray
+    classes: np.ndarray
+    sure: np.ndarray
+
+
+class Frozen:
+    """Its own model, statistics, heads, preprocessors and postprocessors, in full float32. It has no optimiser."""
+
+    probe: tuple[np.ndarray, np.ndarray]  # made-up rows, and their outputs when the copy was taken
+
+    def __init__(self, classifier: ContinualPyTorchClassifier) -> None:
+        model = copy_model(classifier.model).eval()
+        for weight in model.parameters():
+            weight.requires_grad_(False).grad = None
+        if float_type(model).itemsize < 4:
+            model.float()
+        heads, postprocessors = classifier.history.heads, classifier.postprocessing_defences or ()
+        self.network = Network(model, copy.deepcopy(classifier.loss), classifier.nb_classes, heads=heads)
+        self.before = copy.deepcopy(Steps(classifier).prediction)
+        self.after = copy.deepcopy([step for step in postprocessors if step.apply_predict])
+
+    @classmethod
+    def of(cls, classifier: ContinualPyTorchClassifier, x: np.ndarray) -> Self:
+        """Tried on some of the rows `x`, of which it keeps none."""
+        frozen = cls(classifier)
+        frozen._check_repeatable(x[:_TRIAL_ROWS])
+        made_up = np.random.default_rng(0).uniform(x.min(), x.max(), (_PROBE_ROWS, *x.shape[1:])).astype(x.dtype)
+        frozen.probe = made_up, frozen._outputs(made_up)
+        return frozen
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Differentiable, and before the postprocessors."""
+        with _full_precision():
+            rows = as_input(self.network.model, x.to(self.network.device))
+            return self.network.within_head(self.network(preprocess(self.before, rows)[0]))
+
+    def answers(self, x: np.ndarray) -> Answers:
+        outputs = self._outputs(x)
+        scores = self._postprocessed(outputs)
+        logits = self._as_logits(scores)
+        classes = logits.argmax(axis=1)
+        is_answer = np.arange(logits.shape[1]) == classes[:, None]
+        against = np.where(is_answer, -1, 1)[:, -outputs.shape[1] :] * _tolerance(outputs)
+        worst = self._as_logits(self._postprocessed(outputs + against))
+        return Answers(scores, classes, worst[is_answer] > np.where(is_answer, -np.inf, worst).max(axis=1))
+
+    def widened(self, scores: Tensor, nb_classes: int) -> Tensor:
+        """With the classes that were added since, which it never answers."""
+        added = nb_classes - self.network.nb_classes
+        if added < 0:
+            raise InputError(f"A seal answers {self.network.nb_classes} classes, but the classifier has {nb_classes}.")
+        if added == 0:
+            return scores
+        logits = self.network.all_logits(scores)
+        lowest = (2 * logits.detach().amax(1, keepdim=True)).clamp_max(SILENCED)
+        return torch.cat([logits, lowest.expand(-1, added)], dim=1)
+
+    def is_intact(self) -> bool:
+        return _agree(self._outputs(self.probe[0]), self.probe[1])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "tensors": list(named_tensors(self.network.model).values()),  # by place, as wrapping renames them
+            "nb_classes": self.network.nb_classes,
+            "heads": asdict(self.network.heads),
+            "steps": [list(map(described, steps)) for steps in (self.before, self.after)],
+            "probe": self.probe,
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any], like: ContinualPyTorchClassifier) -> Self:
+        """A file holds no code, so `like` lends the kinds of layers and steps."""
+        frozen, failure = cls(like), "A sealed copy has other layers or preprocessing than the classifier has now"
+        network, at_hand = frozen.network, [*like.preprocessing_operations, *frozen.after]
+        try:
+            for tensor, saved in zip(named_tensors(network.model).values(), state["tensors"], strict=True):
+                tensor.data = saved.detach().to(network.device, copy=True)
+            frozen.network = Network(
+                network.model, network.criterion, state["nb_classes"], heads=Heads(**state["heads"])
+            )
+            frozen.before, frozen.after = (
+                [placed(rebuilt(*step, at_hand), network.device) for step in steps] for steps in state["steps"]
+            )
+            frozen.probe = copy.deepcopy(state["probe"])
+            is_intact = frozen.is_intact()
+        except (ValueError, LookupError, TypeError, RuntimeError) as error:
+            raise InputError(f"{failure}, so it cannot be rebuilt from a file.") from error
+        if not is_intact:
+            raise InputError(f"{failure}, so rebuilt from a file it would answer otherwise.")
+        return frozen
+
+    @torch.no_grad()
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        batches = to_tensor(x, self.network.device).split(ROWS_AT_ONCE)
+        return torch.cat([self.forward(batch) for batch in batches]).float().cpu().numpy()
+
+    def _postprocessed(self, scores: np.ndarray) -> np.ndarray:
+        for step in self.after:
+            scores = step(scores.copy())
+        return scores
+
+    def _as_logits(self, scores: np.ndarray) -> np.ndarray:
+        return self.network.all_logits(torch.as_tensor(scores)).numpy() if scores.shape[1] == 1 else scores
+
+    def _check_repeatable(self, x: np.ndarray) -> None:
+        with seeded(1, self.network.device):
+            together = self._outputs(x)
+            first = self._postprocessed(together)
+        with seeded(2, self.network.device):
+            apart = np.concatenate([self._outputs(half) for half in np.array_split(x, 2)])
+            second = self._postprocessed(together)
+        if not np.isfinite(together).all():
+            raise InputError("The classifier's outputs are NaN or infinite, so there is nothing to seal.")
+        if not (_agree(apart, together) and np.array_equal(first, second)):
+            raise InputError(
+                "The classifier's answer to a row depends on chance or on the rest of its batch, so it cannot be "
+                "certified; remove the random steps from prediction, and give BatchNorm running statistics."
+            )
+        with torch.enable_grad():
+            if self.forward(to_tensor(x, self.network.device)).requires_grad:
+                raise InputError("The model uses trainable weights from outside itself, which a copy would share.")
+
+
+def _tolerance(outputs: np.ndarray) -> np.ndarray:
+    return TIE * np.abs(outputs).max(axis=1, keepdims=True, initial=1.0, where=outputs != SILENCED)
+
+
+def _agree(outputs: np.ndarray, expected: np.ndarray) -> bool:
+    return outputs.shape == expected.shape and bool((np.abs(outputs - expected) <= _tolerance(expected) / 2).all())
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """torch may round float32 products to TF32 or bfloat16, and on a GPU does so for convolutions by default."""
+    backends: Any = torch.backends
+    onednn, cudnn = backends.mkldnn, backends.cudnn
+    with ExitStack() as restore:
+        for kernel in (backends.cuda.matmul, cudnn.conv, cudnn.rnn, onednn.matmul, onednn.conv, onednn.rnn):
+            if kernel.fp32_precision in ("tf32", "bf16"):
+                restore.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
+                kernel.fp32_precision = "ieee"
+        yield
