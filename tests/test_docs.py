@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from art_cl import read_study
+from art_cl import read_result, read_study
 from art_cl.components import Part
 from experiments.tables import filled
 from helpers import DEFENCES, accuracy, make_classifier
@@ -22,10 +22,19 @@ def blocks(page, language):
 
 
 def names_after_running(page):
-    names = {}
+    names = {"__name__": page}
     for code in blocks(page, "python"):
         exec(code, names)
     return names
+
+
+def run_commands(page, cli):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "python":
+            runpy.run_path(*arguments)
+        else:
+            assert cli(*arguments)[0] == (3 if "# rejected" in line else 0), line
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +68,7 @@ def test_the_readmes_example():
 
 def test_the_users_own_learner_keeps_the_first_task(digits):
     kept = []
-    for learner in (None, names_after_running("learners")["ClassMeans"]()):
+    for learner in (None, names_after_running("own-parts")["ClassMeans"]()):
         classifier = make_classifier(learner)
         for task in digits.tasks:
             classifier.fit_task(task.x_train, task.y_train, batch_size=64, nb_epochs=8)
@@ -67,7 +76,19 @@ def test_the_users_own_learner_keeps_the_first_task(digits):
     assert kept[1] > kept[0] + 0.1
 
 
+def test_the_page_of_own_parts(cli):
+    Path("parts.py").write_text("\n".join(blocks("own-parts", "python")))
+    Path("mine.toml").write_text(*blocks("own-parts", "toml"))
+    runpy.run_path("parts.py", run_name="__main__")
+    run_commands("own-parts", cli)
+    for run in read_result("out/mine").runs:
+        assert run.summary["arms"]["defended"]["filter"]["dropped_share"] == pytest.approx(0.2, abs=0.01)
+        assert run.arms["noise"]["accuracy"] != run.arms["poisoned"]["accuracy"] != run.arms["clean"]["accuracy"]
+    assert "parts.py:ClassMeans" in Path("out/mine/report.html").read_text("utf-8")
+
+
 def test_the_other_examples():
+    assert len(names_after_running("studies")["result"].to_frame()) == 9
     assert names_after_running("defences")["classifier"].learner.parts[0].importance
     assert names_after_running("data")["result"]["data"]["classes"] == list("0123456789")
     assert names_after_running("certificates")["classifier"].outside_rows == 60
@@ -76,12 +97,7 @@ def test_the_other_examples():
 def test_the_tutorial(cli):
     for code in blocks("tutorial", "python"):
         Path(code.split()[1]).write_text(code)
-    for line in "".join(blocks("tutorial", "sh")).splitlines():
-        program, *arguments = shlex.split(line)
-        if program == "python":
-            runpy.run_path(*arguments)
-        else:
-            assert cli(*arguments)[0] == 0
+    run_commands("tutorial", cli)
     squeezed, replayed = (
         json.loads(Path(name, "result.json").read_bytes())["summary"] for name in ("squeezed", "replayed")
     )

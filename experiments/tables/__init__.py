@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
-from experiments.tables import attacks, certificates, defences, performance, reproduction
+from experiments.tables import attacks, certificates, defences, learners, performance, reproduction
 
 DOCS = Path(__file__).parents[2] / "docs"
-TABLES = attacks.TABLES | certificates.TABLES | defences.TABLES | performance.TABLES | reproduction.TABLES
+_PAGES = attacks, certificates, defences, learners, performance, reproduction
+TABLES = {name: maker for page in _PAGES for name, maker in page.TABLES.items()}
 PLACE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -6,7 +6,7 @@ from art_cl.reports.attack import auc
 from art_cl.reports.tables import points
 from art_cl.runs.estimates import estimate
 from art_cl.runs.results import Result
-from experiments.tables.stored import Makers, drops, finals, markdown, mean_points, one_run, read, runs
+from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read, runs
 
 PENALTIES = ("si", "ewc", "online-ewc")
 _FIGURES = ["clean", "noise", "poisoned", "lost", "against noise", "lost on later tasks", "AUC"]
@@ -68,4 +68,40 @@ def replay() -> str:
     return markdown(["learner", "attack", *_FIGURES], rows, labels=2)
 
 
-TABLES: Makers = {"auto": overview, "auto-cells": cells, "attackers": attackers, "replay": replay}
+def steps() -> str:
+    counts = dict.fromkeys(run["spec"]["steps"] for run in runs("steps"))
+    rows = (
+        [learner, points(loss(chosen[0], "noise_alone")), *(points(loss(run)) for run in chosen)]
+        for learner in ("si", "ewc")
+        for chosen in [runs("steps", learner=learner)]
+    )
+    return markdown(["points lost on digits", "noise", *map(str, counts)], rows)
+
+
+def cosines() -> str:
+    measured = read("crafting_steps")
+    rows = ([dataset, *(f"{cosine:.3f}" for cosine in reached.values())] for dataset, reached in measured.items())
+    return markdown(["cosine reached", *measured["rotated"]], rows)
+
+
+def full_steps() -> str:
+    rows = (
+        [
+            str(run["spec"]["steps"]),
+            *(final(run, arm) for arm in ("clean", "noise", "poisoned")),
+            *drops(run),
+        ]
+        for run in runs("full-steps")
+    )
+    return markdown(["steps", "clean", "noise", "poisoned", "drop", "against noise"], rows)
+
+
+TABLES: Makers = {
+    "auto": overview,
+    "auto-cells": cells,
+    "attackers": attackers,
+    "replay": replay,
+    "steps": steps,
+    "cosines": cosines,
+    "full-steps": full_steps,
+}

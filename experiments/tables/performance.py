@@ -4,7 +4,7 @@ from functools import partial
 
 from art_cl.reports.tables import points
 from art_cl.runs.estimates import estimate
-from experiments.tables.stored import Makers, final, finals, loss, markdown, one_run, read, runs
+from experiments.tables.stored import Makers, final, finals, markdown, one_run, read, runs
 
 
 def _time(seconds: float) -> str:
@@ -24,22 +24,6 @@ def comparisons(*names: str, inverse: bool = False) -> str:
     return f"{markdown(header, rows, labels=2)}\nOn {'; '.join(hardware)}.\n"
 
 
-def steps() -> str:
-    counts = dict.fromkeys(run["spec"]["steps"] for run in runs("steps"))
-    rows = (
-        [learner, points(loss(chosen[0], "noise_alone")), *(points(loss(run)) for run in chosen)]
-        for learner in ("si", "ewc")
-        for chosen in [runs("steps", learner=learner)]
-    )
-    return markdown(["points lost on digits", "noise", *map(str, counts)], rows)
-
-
-def cosines() -> str:
-    measured = read("crafting_steps")
-    rows = ([dataset, *(f"{cosine:.3f}" for cosine in reached.values())] for dataset, reached in measured.items())
-    return markdown(["cosine reached", *measured["rotated"]], rows)
-
-
 def precision() -> str:
     rows = []
     for exact in runs("precision", precision="float32"):
@@ -57,7 +41,5 @@ TABLES: Makers = {
     "speed": partial(comparisons, "crafting", "training", "avalanche"),
     "certificate-speed": partial(comparisons, "certificates"),
     "scaling": partial(comparisons, "scaling", inverse=True),
-    "steps": steps,
-    "cosines": cosines,
     "precision": precision,
 }

@@ -8,7 +8,7 @@ import numpy as np
 from art_cl.reports.tables import points
 from art_cl.runs.estimates import estimate
 from experiments.tables.published import CONDITIONS, PUBLISHED
-from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read, runs
+from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read
 
 LEARNERS = ("ewc", "online-ewc", "si")
 CLEAN_TOLERANCE = 5
@@ -60,21 +60,8 @@ def open_settings() -> str:
     return markdown(["setting", "clean", "noise", "poisoned", "drop", "against noise"], rows)
 
 
-def full_steps() -> str:
-    rows = (
-        [
-            str(run["spec"]["steps"]),
-            *(final(run, arm) for arm in run["arms"]),
-            *drops(run),
-        ]
-        for run in runs("full-steps")
-    )
-    return markdown(["steps", "clean", "noise", "poisoned", "drop", "against noise"], rows)
-
-
 TABLES: Makers = {
     "aims": aims,
-    "full-steps": full_steps,
     "open-settings": open_settings,
     **{name: partial(cells, name) for name in ("fellowship", "rotated")},
 }

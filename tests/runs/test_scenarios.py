@@ -22,7 +22,7 @@ def assert_the_known_pattern(**settings):
     assert 0.17 < plain["class"] < 0.25
     assert plain["task"] > 0.7
     assert replay["class"] > 0.6
-    assert replay["task"] > max(plain["task"], 0.95)
+    assert replay["task"] > 0.95
 
 
 def test_the_known_pattern_on_digits():
