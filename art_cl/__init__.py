@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from art_cl.runs.attack import run_attack
     from art_cl.runs.attack_spec import AttackSpec
+    from art_cl.runs.audit.run import run_audit
+    from art_cl.runs.audit.serving import load_update
+    from art_cl.runs.audit.update import run_update
+    from art_cl.runs.audit_spec import AuditSpec, UpdateSpec
     from art_cl.runs.certify import run_certify
     from art_cl.runs.certify_spec import CertifySpec
     from art_cl.runs.results import read_result
@@ -15,24 +19,34 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AttackSpec",
+    "AuditSpec",
     "CertifySpec",
     "SealSpec",
+    "UpdateSpec",
+    "load_update",
     "read_result",
     "read_study",
     "run_attack",
+    "run_audit",
     "run_certify",
     "run_study",
+    "run_update",
 ]
 
 _HOMES = {
     "AttackSpec": "runs.attack_spec",
+    "AuditSpec": "runs.audit_spec",
     "CertifySpec": "runs.certify_spec",
     "SealSpec": "runs.seal_spec",
+    "UpdateSpec": "runs.audit_spec",
+    "load_update": "runs.audit.serving",
     "read_result": "runs.results",
     "read_study": "studies.study_file",
     "run_attack": "runs.attack",
+    "run_audit": "runs.audit.run",
     "run_certify": "runs.certify",
     "run_study": "studies.study",
+    "run_update": "runs.audit.update",
 }
 
 

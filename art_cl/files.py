@@ -3,8 +3,9 @@
 import errno
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -30,7 +31,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def written_whole(path: Path) -> Iterator[BinaryIO]:
     """Open a file that takes the name `path` only if the block ends without an error."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+    draft = _draft_of(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -48,10 +49,34 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+def check_can_make(folder: Path) -> None:
+    if os.path.lexists(folder) and not (folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder; choose another --out.")
+    parent = next(parent for parent in folder.resolve().parents if parent.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"{folder} cannot be made, as {parent} cannot be written to.")
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A new folder that takes its name only when all its files are there."""
+    draft = _draft_of(folder.resolve())
+    with writing(folder):
+        try:
+            for name, content in files.items():
+                write_bytes(draft / name, content)
+            draft.replace(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+
+
 def remove_drafts(folder: Path) -> None:
     """Delete what `written_whole` left in a folder when it was killed, and nothing else."""
     for path in folder.glob(".*.part"):
-        if _DRAFT.fullmatch(path.name):
+        if _DRAFT.fullmatch(path.name) and path.is_file():
             path.unlink()
 
 

@@ -8,6 +8,7 @@ import click
 from art_cl.errors import InputError, RunError
 
 from .attack import attack
+from .audit import audit
 from .certify import certify
 from .data import data
 from .options import debug_option
@@ -15,20 +16,23 @@ from .parts import list_parts
 from .report import report
 from .study import study
 from .terminal import printable
+from .update import export, update
 
 
 @click.group(
-    commands=[attack, certify, study, report, list_parts, data],
+    commands=[attack, certify, audit, update, export, study, report, list_parts, data],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="art-cl")
 @debug_option
 def art_cl() -> None:
-    """How much can poison make a continual learner forget, which defence helps, and what can be proved?"""
+    """How much can poison make a continual learner forget, which defence helps, what can be proved, and is
+    this update safe to ship?
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 2 for bad input, 1 for work that failed, and 130 for Ctrl-C."""
+    """Returns 2 for bad input, 1 for work that failed, 3 for a rejected batch, and 130 for Ctrl-C."""
     state = {"debug": False}
     try:
         return art_cl.main(arguments, "art-cl", standalone_mode=False, obj=state) or 0

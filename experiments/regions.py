@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -35,7 +36,7 @@ TOPICS = ("horror", "comedy", "war")
 Describe = Callable[[np.ndarray], np.ndarray]
 
 
-def built_in(name: str, scenario: str = "domain") -> Dataset:
+def built_in(name: str, scenario: Any = "domain") -> Dataset:
     return SealSpec(dataset=name, scenario=scenario, holdout=True, train_rows=ROWS, test_rows=2000).load(None, silent)
 
 
@@ -70,7 +71,7 @@ def cifar(train_bin: Path, weights: Path) -> tuple[Dataset, Dataset]:
     return as_pixels, as_features
 
 
-def captured(data: Dataset, scenario: str, as_pixels: Dataset | None = None) -> Iterator[tuple[str, float]]:
+def captured(data: Dataset, scenario: Any, as_pixels: Dataset | None = None) -> Iterator[tuple[str, float]]:
     """For each kind of features, the share of later tasks' rows that task 1's region holds."""
     spec, first = SealSpec(scenario=scenario, lr=1e-3, epochs=10), data.tasks[0]
     model = Blueprint.of(spec, spec.preset, data).build(seed=100)

@@ -105,3 +105,12 @@ def test_the_tutorial(cli):
     assert damage > 0.1
     assert replayed["losses"]["against_noise"]["target"]["mean"] < damage / 2
     assert Path("replayed", "report.html").exists()
+
+
+def test_the_tutorial_of_updates(cli, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for code in blocks("tutorial-updates", "python"):
+        Path(code.split()[1]).write_text(code)
+    run_commands("tutorial-updates", cli)
+    assert [entry["verdict"] for entry in read_result("updates/03").history] == ["accept", "reject", "accept"]
+    assert "Every update so far" in Path("updates/03/report.html").read_text("utf-8")

@@ -13,11 +13,11 @@ from art_cl.certificates.gaussians import LEAST_ROWS, Clusters, Overall, rank_fo
 MARGIN = 1e-4
 """A row is surely on its side of the border if it could move this far, on the unit sphere, and stay there."""
 
-_CONTRAST = 0.4  # the weight of the overall distance, which forgives rows that are odd for every class
+CONTRAST = 0.4  # the weight of the overall distance, which forgives rows that are odd for every class
 _CONFIDENCE = 0.99
 _SCARCE = 4000
 _STRANGERS = 0.01
-_FLOOR = 10 * MARGIN
+FLOOR = 10 * MARGIN
 
 Distances = tuple[np.ndarray, np.ndarray]
 """For each row, that to its class and that to the whole task."""
@@ -73,15 +73,15 @@ class SealRegion:
 
     def may_hold(self, z: np.ndarray) -> np.ndarray:
         """False for rows that are surely outside whatever the copy answers, so that it need not be asked."""
-        return self.overall.least_distance(z) - MARGIN <= self._limits[1]
+        return self.overall.least_distance(z) - MARGIN <= self.limits[1]
 
     def holds(self, distances: Distances, margin: float = 0.0) -> np.ndarray:
         """With a positive margin, surely; with a negative one, possibly."""
-        most_score, most_overall = self._limits
+        most_score, most_overall = self.limits
         return (_scores(distances, margin) <= most_score) & (distances[1] + margin <= most_overall)
 
     @cached_property
-    def _limits(self) -> tuple[float, float]:
+    def limits(self) -> tuple[float, float]:
         """Wide enough that the held-out rows at the border are surely inside, even if all rows coincide."""
         scores = _scores(self.held_out, 2 * MARGIN)
         rank = min(len(scores), 1 + int(binom.ppf(_CONFIDENCE, len(scores), self.cover)))
@@ -109,4 +109,4 @@ class SealRegion:
 
 def _scores(distances: Distances, margin: float) -> np.ndarray:
     own, overall = distances
-    return np.log(own + _FLOOR + margin) - _CONTRAST * np.log(overall + _FLOOR - margin)
+    return np.log(own + FLOOR + margin) - CONTRAST * np.log(overall + FLOOR - margin)

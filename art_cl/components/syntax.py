@@ -9,9 +9,14 @@ from art_cl.errors import InputError, check_name
 _KEY = r"\s*[A-Za-z_][\w-]*\s*="
 
 
+def name_and_settings(text: str) -> list[str]:
+    """Both as typed; the second only if there are any."""
+    return re.split(rf":(?={_KEY})", text.strip().removesuffix(":"), maxsplit=1)
+
+
 def split_part(kind: str, text: str) -> tuple[str, dict[str, str]]:
     """The name or address, and the settings as typed. A name is checked; nothing is imported."""
-    name, *listed = re.split(rf":(?={_KEY})", text.strip().removesuffix(":"), maxsplit=1)
+    name, *listed = name_and_settings(text)
     first, colon, _ = (piece.strip() for piece in name.lower().partition(":"))
     pairs = [item.partition("=") for rest in listed for item in re.split(rf",(?={_KEY})", rest.rstrip(", "))]
     settings = {key.strip().lower().replace("-", "_"): value.strip() for key, _, value in pairs}

@@ -1,7 +1,6 @@
 """A built-in name, a path, arrays or a continuum scenario, to a data set."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -105,9 +104,15 @@ def from_continuum(train: Any, test: Any, *, input_range: Sequence[float] | None
 
 def _read(path: Path, reading: Reading, progress: Progress) -> tuple[Dataset, int | None]:
     """The data in their own units, and the value of a white pixel if the files tell."""
+    read, channels = read_files(path, reading, progress)
+    return assemble(read, str(path), channels), read.white
+
+
+def read_files(path: Path, reading: Reading, progress: Progress) -> tuple[Read, str | None]:
+    """What the files hold, and where its channels are if that is known."""
     layout = find_layout(path)
     if layout.kind == "images":
-        read, reading = read_images(layout, reading.image_size, progress), replace(reading, channels="first")
+        read = read_images(layout, reading.image_size, progress)
     elif layout.kind == "arrays":
         read = read_arrays(layout)
     else:
@@ -118,4 +123,4 @@ def _read(path: Path, reading: Reading, progress: Progress) -> tuple[Dataset, in
         read.notes.insert(0, f"Tasks, in order: {', '.join(layout.tasks)}.")
     if layout.left_out:
         read.notes.append(f"Left out of {path}: {some([str(one.relative_to(path)) for one in layout.left_out])}.")
-    return assemble(read, str(path), reading.channels), read.white
+    return read, "first" if layout.kind == "images" else reading.channels

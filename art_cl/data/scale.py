@@ -5,14 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from art_cl.data.tasks import Dataset
+from art_cl.data.tasks import Dataset, Units
 from art_cl.errors import InputError
 
 UNIT_SCALE = "the values are used as they are, from 0 to 1"
 BYTE_SCALE = "0 to 1 stands for the byte values 0 to 255"
 FEATURE_SCALE = "0 to 1 stands for each feature's own range over the training rows"
+_BYTES = Units(span=255.0)
 _ROUNDING = 1e-6
 _DARKEST_BYTES = 32  # whole numbers that all stay below this are grey levels or counts more likely than bytes
+
+
+Scaled = tuple[list[np.ndarray], str, Units]
 
 
 def from_bytes(x: np.ndarray) -> np.ndarray:
@@ -37,50 +41,69 @@ def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None) -> 
     """With all rows as float32 from 0 to 1, and `scale` saying what that stands for."""
     train, test = [task.x_train for task in data.tasks], [task.x_test for task in data.tasks]
     if input_range:
-        scaled, scale = _from_range([*train, *test], *input_range)
+        scaled, scale, units = _from_range([*train, *test], *input_range)
+        units = replace(units, are_pixels=not data.columns and all(map(_is_whole, train)))
     elif len(data.input_shape) > 1:
-        scaled, scale = _images([*train, *test])
+        scaled, scale, units = _images([*train, *test])
     else:
-        scaled, scale = _flat_rows(train, test, is_table=bool(data.columns))
+        scaled, scale, units = _flat_rows(train, test, is_table=bool(data.columns))
     pairs = zip(data.tasks, scaled[: len(train)], scaled[len(train) :], strict=True)
-    return replace(data, tasks=tuple(task._replace(x_train=x, x_test=x_test) for task, x, x_test in pairs), scale=scale)
+    tasks = tuple(task._replace(x_train=x, x_test=x_test) for task, x, x_test in pairs)
+    return replace(data, tasks=tasks, scale=scale, units=units)
 
 
-def _from_range(arrays: list[np.ndarray], low: float, high: float) -> tuple[list[np.ndarray], str]:
+def in_units(x: np.ndarray, units: Units, name: str) -> np.ndarray:
+    """Further rows, on the scale that earlier ones were given. Images may be bytes or run from 0 to 1, as those may."""
+    if not units.is_bounded:
+        return _stretched(x, units.low, units.low + units.span)
+    low, span = float(units.low), float(units.span)
+    is_plain_image = x.ndim > 2 and units.are_pixels and (low, span) in ((0, 1), (0, 255))
+    try:
+        return (_images([x]) if is_plain_image else _from_range([x], low, low + span))[0][0]
+    except InputError:
+        least, most = _extremes([x])
+        raise InputError(
+            f"{name} runs from {least:g} to {most:g}, but the old data's scale is {low:g} to {low + span:g}."
+        ) from None
+
+
+def _from_range(arrays: list[np.ndarray], low: float, high: float) -> Scaled:
     least, most = _extremes(arrays)
     rounding = 100 * _ROUNDING * (high - low)  # a range is typed with a few digits, and float32 has only seven
     if least < low - rounding or most > high + rounding:
         raise InputError(f"The data run from {least:g} to {most:g}, outside --input-range {low:g},{high:g}.")
     if (low, high) == (0, 255):
-        return [from_bytes(x).clip(0, 1) for x in arrays], BYTE_SCALE
-    return [_stretched(x, low, high).clip(0, 1) for x in arrays], f"0 to 1 stands for the values {low:g} to {high:g}"
+        return [from_bytes(x).clip(0, 1) for x in arrays], BYTE_SCALE, _BYTES
+    scale = f"0 to 1 stands for the values {low:g} to {high:g}"
+    return [_stretched(x, low, high).clip(0, 1) for x in arrays], scale, Units(low, high - low)
 
 
-def _images(arrays: list[np.ndarray]) -> tuple[list[np.ndarray], str]:
+def _images(arrays: list[np.ndarray]) -> Scaled:
     wide = [x for x in arrays if not _is_unit(x)]
     if not wide:
-        return list(map(_as_they_are, arrays)), UNIT_SCALE
+        return list(map(_as_they_are, arrays)), UNIT_SCALE, Units()
     if are_bytes(wide):
-        return [_as_they_are(x) if _is_unit(x) else from_bytes(x) for x in arrays], BYTE_SCALE
+        return [_as_they_are(x) if _is_unit(x) else from_bytes(x) for x in arrays], BYTE_SCALE, _BYTES
     least, most = _extremes(wide)
     raise InputError(f"The pixels run from {least:g} to {most:g}, neither 0 to 1 nor surely bytes; give --input-range.")
 
 
-def _flat_rows(train: list[np.ndarray], test: list[np.ndarray], is_table: bool) -> tuple[list[np.ndarray], str]:
+def _flat_rows(train: list[np.ndarray], test: list[np.ndarray], is_table: bool) -> Scaled:
     """They may be flattened images, whose pixels share one unit, if they fill the range of such."""
     arrays, (_, most) = [*train, *test], _extremes(train)
     if not is_table and most > 0.5 and all(map(_is_unit, arrays)):
-        return list(map(_as_they_are, arrays)), UNIT_SCALE
+        return list(map(_as_they_are, arrays)), UNIT_SCALE, Units()
     if not is_table and most == 255 and are_bytes(arrays):
-        return list(map(from_bytes, arrays)), BYTE_SCALE
+        return list(map(from_bytes, arrays)), BYTE_SCALE, _BYTES
     low = np.min([x.min(axis=0) for x in train], axis=0).astype(np.float64)
     high = np.max([x.max(axis=0) for x in train], axis=0).astype(np.float64)
-    return [_stretched(x, low, high) for x in arrays], FEATURE_SCALE
+    high = np.where(high > low, high, low + np.maximum(np.abs(low), 1))  # a constant feature becomes 0
+    units = Units(low, high - low, are_pixels=False, is_bounded=False)
+    return [_stretched(x, low, high) for x in arrays], FEATURE_SCALE, units
 
 
 def _stretched(x: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    span = np.where(high > low, np.subtract(high, low), np.inf)  # a constant feature has no unit, and becomes 0
-    return np.ascontiguousarray(np.subtract(x, low, dtype=np.float64) / span, dtype=np.float32)
+    return np.ascontiguousarray(np.subtract(x, low, dtype=np.float64) / (high - low), dtype=np.float32)
 
 
 def _as_they_are(x: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypedDict
 
@@ -39,6 +39,16 @@ class DataFacts(TypedDict):
     notes: list[str]
 
 
+@dataclass(frozen=True, eq=False)
+class Units:
+    """A row stands for the values `low + span · row` in the files. Unless `is_bounded`, later rows may pass 0 and 1."""
+
+    low: np.ndarray | float = 0.0
+    span: np.ndarray | float = 1.0
+    are_pixels: bool = True  # whole numbers, or already from 0 to 1
+    is_bounded: bool = True
+
+
 @dataclass(frozen=True)
 class Dataset:
     """One or more tasks over the same classes.
@@ -51,6 +61,7 @@ class Dataset:
     scale: str = ""
     notes: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
+    units: Units = field(default_factory=Units)
 
     @property
     def input_shape(self) -> tuple[int, ...]:

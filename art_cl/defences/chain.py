@@ -31,11 +31,16 @@ Defence: TypeAlias = Preprocessor | Postprocessor | Filter | Trainer | Partition
 class Chain(ContinualModel):
     """Filters run first, then each classifier's own preprocessors, and a seal goes around all.
 
-    `make(seed)` gives a new, bare classifier.
+    `make(seed)` gives a new, bare classifier. If that `is_trained`, its first task is only closed.
     """
 
     def __init__(
-        self, defences: Sequence[Defence], make: Callable[[int], ContinualPyTorchClassifier], recipe: Recipe, seed: int
+        self,
+        defences: Sequence[Defence],
+        make: Callable[[int], ContinualPyTorchClassifier],
+        recipe: Recipe,
+        seed: int,
+        is_trained: bool = False,
     ) -> None:
         for defence in defences:
             if not isinstance(defence, Defence):
@@ -49,9 +54,11 @@ class Chain(ContinualModel):
         self.members = [self._network(make(own)) for own in seeds]
         live = Ensemble(self.members) if partition else self.members[0]
         sealing = self._only(Sealing)
-        self.sealed = SealedModel(live, [member.classifier for member in self.members], sealing) if sealing else None
+        self.sealed: SealedModel | None = (
+            sealing.around(live, [member.classifier for member in self.members]) if sealing else None
+        )
         self._inner: ContinualModel = self.sealed or live
-        self._tasks_seen = 0
+        self._tasks_seen, self._is_trained = 0, is_trained
 
     @property
     def classifier(self) -> ContinualPyTorchClassifier:
@@ -60,7 +67,8 @@ class Chain(ContinualModel):
     def learn(self, lesson: Lesson, tick: Tick = silent) -> np.ndarray | None:
         self._tasks_seen += 1
         with seeded(derive_seed(self._seed, "defences", self._tasks_seen), self.members[0].classifier.device):
-            kept = self._screen(lesson) if self._all(Filter) else None
+            lesson = replace(lesson, is_known=self._is_trained and self._tasks_seen == 1)
+            kept = self._screen(lesson) if self._all(Filter) and not lesson.is_known else None
             self._inner.learn(lesson if kept is None else lesson.only(kept), tick)
         return kept
 

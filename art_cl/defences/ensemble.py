@@ -35,6 +35,7 @@ class Ensemble(ContinualModel):
             first.nb_classes,
             clip_values=first.clip_values,
             preprocessing_defences=first.preprocessing_defences,
+            preprocessing=first.preprocessing,
             device=first.device,
         )
 

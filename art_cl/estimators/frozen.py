@@ -111,7 +111,8 @@ class Frozen:
                 network.model, network.criterion, state["nb_classes"], heads=Heads(**state["heads"])
             )
             frozen.before, frozen.after = (
-                [placed(rebuilt(*step, at_hand), network.device) for step in steps] for steps in state["steps"]
+                [placed(rebuilt(kind, settings, at_hand), network.device) for kind, settings in steps]
+                for steps in state["steps"]
             )
             frozen.probe = copy.deepcopy(state["probe"])
             is_intact = frozen.is_intact()

@@ -23,6 +23,7 @@ class Lesson:
     y: np.ndarray
     x_clean: np.ndarray
     y_clean: np.ndarray
+    is_known: bool = False  # the model was trained on it elsewhere
 
     @classmethod
     def clean(cls, x: np.ndarray, y: np.ndarray) -> Self:
@@ -89,7 +90,8 @@ class SingleNetwork(ContinualModel):
 
     def learn(self, lesson: Lesson, tick: Tick = silent) -> None:
         self.classifier.begin_task(np.unique(lesson.y_clean))
-        self.train(lesson.x, lesson.y, tick)
+        if not lesson.is_known:
+            self.train(lesson.x, lesson.y, tick)
         self.classifier.end_task(lesson.x, lesson.y)
 
     def train(self, x: np.ndarray, y: np.ndarray, tick: Tick) -> None:

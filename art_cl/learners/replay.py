@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from art_cl.errors import InputError, check_count
-from art_cl.training.learner import Learner
+from art_cl.training.learner import Learner, Quadratic
 from art_cl.training.network import Network
 
 
@@ -59,3 +59,14 @@ class Replay(Reservoir):
 
     def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:
         return self.remembered_loss(network, len(x)) if self.kept else None
+
+    def quadratic(self) -> Quadratic:
+        return Quadratic(replay=(lambda count: self.draw(count, "x", "y")) if self.kept else None)
+
+    @property
+    def is_quadratic(self) -> bool:
+        return super().is_quadratic and type(self).remembered_loss is Reservoir.remembered_loss
+
+    @property
+    def reads_batch(self) -> bool:
+        return True

@@ -47,7 +47,7 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
     which = label(run["spec"], ("dataset", "learner", *(("attack", "ratio") if is_attacked(run) else ())))
     yield render(f"accuracy-over-time{suffix}", f"Accuracy on each task as training goes on: {which}.", _draw_time, run)
     if samples := {f"task {n}": exhibits[f"task{n}"] for n in range(1, _MAX_TASKS + 1) if f"task{n}" in exhibits}:
-        yield render(f"tasks{suffix}", f"Samples of each task of {run['spec']['dataset']}.", _draw_rows, samples)
+        yield render(f"tasks{suffix}", f"Samples of each task of {run['spec']['dataset']}.", draw_rows, samples)
     if len(poisoned := exhibits.get("poisoned_rows", ())):
         rows = {"poisoned": poisoned}
         caption = f"Poisoned rows: {which}."
@@ -55,7 +55,7 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
             difference = (poisoned - exhibits["clean_rows"]) / (2 * run["spec"]["eps"]) + 0.5
             rows = {"clean": exhibits["clean_rows"], **rows, "difference": difference}
             caption += " The difference is stretched from −eps (black) to +eps (white)."
-        yield render(f"poison{suffix}", caption, _draw_rows, rows)
+        yield render(f"poison{suffix}", caption, draw_rows, rows)
     if "tsne" in exhibits:
         caption = (
             "t-SNE of the attack's rows, half of them poisoned and half unchanged. Overlap proves little: a linear "
@@ -119,7 +119,7 @@ def _draw_time(run: Result) -> Figure:
     return figure
 
 
-def _draw_rows(lines: Mapping[str, np.ndarray]) -> Figure:
+def draw_rows(lines: Mapping[str, np.ndarray]) -> Figure:
     figure, grid = panels(len(lines), max(map(len, lines.values())), 0.85, 0.8)
     for line, (name, rows) in zip(grid, lines.items(), strict=True):
         for axes, row in zip(line, rows, strict=False):

@@ -10,7 +10,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from art_cl.errors import InputError
 from art_cl.owned_files import OwnedFiles
-from art_cl.reports import attack, attack_figures, certify, certify_figures, seal, seal_figures, study
+from art_cl.reports import (
+    attack,
+    attack_figures,
+    audit,
+    audit_figures,
+    certify,
+    certify_figures,
+    seal,
+    seal_figures,
+    study,
+    update,
+)
 from art_cl.reports.style import Picture
 from art_cl.reports.tables import Table
 from art_cl.runs.folders import EXHIBITS, Arrays, read_arrays
@@ -20,8 +31,14 @@ from art_cl.runs.store import Store
 Result = dict[str, Any]
 PAGE = "report.html"
 MAX_DETAILED_RUNS = 12
-_WORDS: dict[str, Any] = {"attack": attack, "certify": certify, "seal": seal}
-_FIGURES: dict[str, Any] = {"attack": attack_figures, "certify": certify_figures, "seal": seal_figures}
+_WORDS: dict[str, Any] = {"attack": attack, "certify": certify, "seal": seal, "audit": audit, "update": update}
+_FIGURES: dict[str, Any] = {
+    "attack": attack_figures,
+    "certify": certify_figures,
+    "seal": seal_figures,
+    "audit": audit_figures,
+    "update": audit_figures,
+}
 
 
 def write_report(folder: Path) -> Path:
@@ -66,7 +83,7 @@ def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
         words = _WORDS[run["kind"]]
         details.append((name, words.table(run, f"run{number}"), [*words.findings(run), *own], run))
     words = study if is_study else _WORDS[result["kind"]]
-    tables = list(study.tables(result)) if is_study else [words.table(result)]
+    tables = [words.table(result)] if result["kind"] in ("attack", "certify", "seal") else list(words.tables(result))
     content = {"findings": list(words.findings(result)), "notes": _general_notes(runs, notes), "tables": tables}
     return content | {"runs": details, "is_study": is_study}, tables + [one[1] for one in details] * is_study
 
@@ -78,7 +95,7 @@ def _general_notes(runs: list[Result], notes: list[list[str]]) -> list[str]:
 
 
 def _pictures(folder: Path, result: Result) -> Iterator[Picture]:
-    """Of attacks, each data set's most damaging run is drawn in detail; of certify runs, each."""
+    """Of attacks, each data set's most damaging run is drawn in detail; of other runs, each."""
     attacks, clean = study.attacked(result), study.unattacked(result)
     if attacks:
         yield attack_figures.error_against_ratio(attacks)
@@ -86,8 +103,8 @@ def _pictures(folder: Path, result: Result) -> Iterator[Picture]:
     for name in dict.fromkeys(run["spec"]["dataset"] for run in attacks + clean):
         own_attacks, own_clean = ([run for run in runs if run["spec"]["dataset"] == name] for runs in (attacks, clean))
         detailed.append(study.most_damaging(own_attacks) if own_attacks else study.most_accurate(own_clean))
-    certified = study.runs_of(result, "seal") + study.runs_of(result, "certify")
-    for run in detailed[:MAX_DETAILED_RUNS] + certified[:MAX_DETAILED_RUNS]:
+    others = [run for run in result.get("runs", [result]) if run["kind"] != "attack"]
+    for run in detailed[:MAX_DETAILED_RUNS] + others[:MAX_DETAILED_RUNS]:
         suffix = f"-run{result['runs'].index(run) + 1}" if "runs" in result else ""
         yield from _FIGURES[run["kind"]].pictures(run, _exhibits(folder, run), suffix)
 

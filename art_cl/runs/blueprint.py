@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+import joblib
 import torch
 
 from art_cl.components import Part
 from art_cl.data.benchmark import Preset
-from art_cl.data.tasks import Dataset
+from art_cl.data.tasks import DataFacts, Dataset
 from art_cl.defences.borrowed import build_defence
 from art_cl.defences.chain import Chain
 from art_cl.defences.kinds import Site
@@ -17,8 +18,10 @@ from art_cl.devices import find_device, has_fast_bfloat16, memory_guard
 from art_cl.errors import InputError
 from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.learners import Combined, Learner
+from art_cl.models.weights import Weights
 from art_cl.runs.models import build_model
 from art_cl.runs.parts import Choice, learner_parts, model_part
+from art_cl.runs.trained import ModelScale, check_knows_its_task, statement
 from art_cl.runs.training_spec import TrainingSpec
 from art_cl.seeds import derive_seed, seeded
 from art_cl.training.recipe import Recipe, random_shift
@@ -36,6 +39,9 @@ class Blueprint:
     site: Site
     precision: str
     engine: str
+    is_trained: bool = False  # the first task is then closed, and not trained
+    weights: Weights | None = None
+    scale: ModelScale = field(default_factory=ModelScale)
 
     @classmethod
     def of(cls, spec: TrainingSpec, preset: Preset, data: Dataset) -> Self:
@@ -50,10 +56,16 @@ class Blueprint:
             defences=tuple(Part.of("defence", one) for one in spec.defence),
             recipe=_recipe(spec, preset),
             site=Site(data.input_shape, len(data.classes), str(device), spec.scenario),
-            precision=_precision(model, device) if spec.precision == "auto" else spec.precision,
+            precision=_precision(spec, model, device),
             engine=spec.engine,
+            is_trained=spec.is_trained,
+            weights=None if spec.weights is None else Weights.read(spec.weights),
+            scale=ModelScale.of(spec.model_range, data.units) if spec.is_trained else ModelScale(),
         )
         trial = blueprint.build(seed=0)
+        if spec.is_trained and len(data.tasks) > 1:  # a later update has the batch alone
+            trial.members[0].classifier.learner.check_task_can_end()
+            check_knows_its_task(blueprint._classifier(seed=0), data, blueprint.scale)
         if trial.sealed:
             for task in data.tasks:
                 trial.sealed.check_can_learn(task.x_train, task.y_train)
@@ -63,15 +75,27 @@ class Blueprint:
     def undefended(self) -> Self:
         return replace(self, defences=())
 
+    @property
+    def untrained(self) -> Self:
+        return replace(self, is_trained=False, weights=None)
+
+    def describe(self, data: Dataset) -> DataFacts:
+        """With how a trained model meets the data."""
+        facts = data.describe()
+        facts["notes"][:0] = [statement(data, self.scale)] * self.is_trained
+        return facts
+
     def build(self, seed: int) -> Chain:
         with seeded(derive_seed(seed, "defences")):
             defences = [build_defence(part, self.site) for part in self.defences]
-        return Chain(defences, self._classifier, self.recipe, seed)
+        return Chain(defences, self._classifier, self.recipe, seed, self.is_trained)
 
     @property
     def identity(self) -> dict[str, Any]:
         """Equal for blueprints whose models learn alike."""
+        trained = [self.weights and self.weights.fingerprint, joblib.hash(vars(self.scale))]
         return {
+            **({"trained": trained} if self.is_trained else {}),
             "model": self.model.identity,
             "learners": [part.identity for part in self.learners],
             "defences": [part.identity for part in self.defences],
@@ -101,13 +125,16 @@ class Blueprint:
         with seeded(derive_seed(seed, "weights")):
             model = build_model(self.model, self.site.input_shape, self.site.nb_classes)
             learners = [_learner(part) for part in self.learners]
+        if self.weights:
+            self.weights.load_into(model)
         return ContinualPyTorchClassifier(
             model=model,
             loss=torch.nn.CrossEntropyLoss(),
             optimizer=self.recipe.optimizer_for(model),
             input_shape=self.site.input_shape,
             nb_classes=self.site.nb_classes,
-            clip_values=(0, 1),
+            clip_values=(0, 1) if self.scale.is_bounded else None,
+            preprocessing=self.scale.standardisation,
             learner=learners[0] if len(learners) == 1 else Combined(*learners),
             scenario=self.site.scenario,
             augment=random_shift if self.recipe.augment else None,
@@ -148,7 +175,9 @@ def _recipe(spec: TrainingSpec, preset: Preset) -> Recipe:
     )
 
 
-def _precision(model: Part, device: torch.device) -> str:
+def _precision(spec: TrainingSpec, model: Part, device: torch.device) -> str:
     """Agreement with float32 has been measured for the built-in MLP only, and narrow products gain nothing."""
+    if spec.precision != "auto" or spec.is_trained:
+        return spec.precision.replace("auto", "float32")
     is_wide_mlp = model.is_built_in and model.name == "mlp" and model.values["width"] >= MIN_BFLOAT16_WIDTH
     return "bfloat16" if is_wide_mlp and device.type == "cpu" and has_fast_bfloat16(device) else "float32"

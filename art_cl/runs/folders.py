@@ -1,7 +1,8 @@
-"""Result folders: their lock, and the arrays in them."""
+"""Result folders: their lock, and the arrays and tables in them."""
 
+import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from zipfile import BadZipFile
@@ -49,3 +50,17 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def as_csv(rows: Sequence[Mapping[str, object]], least: Sequence[str] = ("row",)) -> str:
+    """`least` are the headings of a table without rows."""
+    text, columns = io.StringIO(), dict.fromkeys(column for row in rows for column in row)
+    writer = csv.DictWriter(text, list(columns or least), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run some texts as formulas."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

@@ -114,7 +114,7 @@ class CertifyResult(RunResult):
                     "space": name,
                     "accuracy": space["test_accuracy"],
                     **{key: space[key] for key in ("majority", "norm_cap", "clean_loss", "honest_acceptance")},
-                    **{key: value for key, value in budget.items() if not isinstance(value, list)},
+                    **_scalars(budget),
                     "clean_only_accuracy": self.clean_only_accuracy,
                 }
 
@@ -131,8 +131,37 @@ class SealResult(RunResult):
     def _figures(self) -> Iterator[dict[str, Any]]:
         for seed, record in enumerate(self.seeds, self.spec["first_seed"]):
             for number, task in enumerate(record["tasks"], 1):
-                figures = {key: value for key, value in task.items() if not isinstance(value, list)}
-                yield {"seed": seed, "task": number, **figures}
+                yield {"seed": seed, "task": number, **_scalars(task)}
+
+
+class VerdictResult(RunResult):
+    verdict: str
+    fingerprints: dict[str, str | None]
+    old_accuracy: dict[str, Any]
+    new_accuracy: dict[str, Any]
+    by_class: dict[str, list[float | None]]
+
+
+class AuditResult(VerdictResult):
+    """A row of its table is the model as asked, or under one remedy."""
+
+    remedies: dict[str, dict[str, Any]]
+    harmful: list[dict[str, Any]]
+
+    def _figures(self) -> Iterator[dict[str, Any]]:
+        for remedy, figures in {"none": self, **self.remedies}.items():
+            yield {"remedy": remedy, **_scalars(figures["old_accuracy"])}
+
+
+class UpdateResult(VerdictResult):
+    """A row of its table is one update so far, and one task that judged it."""
+
+    tasks: list[dict[str, Any]]
+    history: list[dict[str, Any]]
+
+    def _figures(self) -> Iterator[dict[str, Any]]:
+        for number, entry in enumerate(self.history, 1):
+            yield from ({"update": number, **_scalars(entry), **_scalars(task)} for task in entry["tasks"])
 
 
 class StudyResult(Result):
@@ -147,6 +176,8 @@ _KINDS: dict[str, type[Result]] = {
     "attack": AttackResult,
     "certify": CertifyResult,
     "seal": SealResult,
+    "audit": AuditResult,
+    "update": UpdateResult,
     "study": StudyResult,
 }
 
@@ -167,7 +198,7 @@ def read_result(place: str | Path) -> Any:
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"{place} holds no readable {RESULT} from attack, certify or study.") from error
+        raise InputError(f"{place} holds no readable {RESULT} of art-cl's.") from error
     if not isinstance(content, dict) or content.get("format") != FORMAT or "kind" not in content:
         raise InputError(f"{path} is not an art-cl result in format {FORMAT}.")
     try:
@@ -180,6 +211,10 @@ def _typed(content: dict[str, Any]) -> Result:
     if content["kind"] == "study":
         content["runs"] = [_typed(run) for run in content["runs"]]
     return _KINDS[content["kind"]](upgraded(content))
+
+
+def _scalars(figures: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in figures.items() if not isinstance(value, list | dict)}
 
 
 def _cell(value: object) -> object:

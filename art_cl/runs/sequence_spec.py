@@ -54,13 +54,14 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
     def data_settings(self) -> tuple[Any, ...]:
         """Specs that agree in these run on the same arrays."""
         rows = self.train_rows, self.test_rows, self.holdout
-        return self.dataset, self.tasks, self.scenario, self.reads_texts, *rows, *self.reading.values()
+        return self.dataset, self.tasks, self.scenario, self.reads_texts, self.classes, *rows, *self.reading.values()
 
     def idle(self) -> Idle:
         return {**self._idle_reading("data set", self.dataset, (*DATA_SETS, GIVEN_DATA)), **self._idle_training()}
 
     def load(self, data_dir: str | Path | None, progress: Progress, data: Dataset | None = None) -> Dataset:
         """The tasks that it names, or `data` arranged as it asks."""
+        from art_cl.data.batch import in_class_order
         from art_cl.data.loading import arranged, load_tasks
 
         if data is None:
@@ -70,4 +71,4 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
             data = arranged(data, self.dataset, self.tasks, self.scenario)
         if len(data.tasks) == 1:
             raise InputError(f"{self.dataset} is a single task; cut it into a sequence with --tasks N.")
-        return data.reduced(self.train_rows, self.holdout, self.test_rows)
+        return in_class_order(data, self.classes).reduced(self.train_rows, self.holdout, self.test_rows)

@@ -29,7 +29,7 @@ def setting(default: Any, text: str, metavar: str | None = None) -> Any:
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 @dataclass(frozen=True)

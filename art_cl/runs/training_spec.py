@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+from pydantic import BeforeValidator
 from pydantic import Field as Bounds
 
 from art_cl.components.names import BUILT_IN
 from art_cl.components.syntax import split_part, split_sum, written
-from art_cl.components.values import Number, Word
-from art_cl.runs.settings import Count, Device, Idle, NonNegative, Positive, Spec, setting
+from art_cl.components.values import Listed, Number, Real, Word
+from art_cl.errors import InputError
+from art_cl.runs.settings import Count, Device, Idle, NonNegative, Place, Positive, Spec, setting
 
 Epochs = Annotated[int, Bounds(ge=1, le=100_000), Number]
+Name = Annotated[str, BeforeValidator(str)]
 Momentum = Annotated[float, Bounds(ge=0, lt=1), Number]
 
 
@@ -25,12 +28,21 @@ def tidied(kind: str, part: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSpec(Spec):
-    learner: Any = setting("si", f"{one_of('learner')}, or your own. Join with +, as in ewc+replay.", "PART")
+    learner: Any = setting(
+        None, f"{one_of('learner')}, or your own; join with +.  [default: si; ewc for a trained model]", "PART"
+    )
     strength: NonNegative | None = setting(None, "The penalty's λ.")
     memory: Count | None = setting(None, "Rows that replay, agem and derpp keep.  [default: 100]")
     defence: Any = setting((), f"Repeatable, applied in order: {one_of('defence')}, or your own.", "PART")
     model: Any = setting("mlp", f"{one_of('model')}, or your own.", "PART")
     width: Count | None = setting(None, "Hidden units of mlp and cnn.")
+    weights: Place | None = setting(None, "Its trained weights, as safetensors or a torch state dict.", "FILE")
+    classes: Annotated[tuple[Name, ...], Listed] = setting(
+        (), "The classes in the order of those weights' outputs.  [default: natural order]", "A,B,..."
+    )
+    model_range: Annotated[tuple[Real, ...], Listed] = setting(
+        (), "What they take for 0 and 1.  [default: 0,1 for pixels; else the files' own values]", "LOW,HIGH"
+    )
     scenario: Annotated[Literal["domain", "task", "class"], Word] = setting(
         "domain", "domain: one shared head; task: a head a task; class: one head that grows.", "NAME"
     )
@@ -52,6 +64,10 @@ class TrainingSpec(Spec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.model_range and not (len(self.model_range) == 2 and self.model_range[0] < self.model_range[1]):
+            raise InputError("--model-range must be two numbers, the lower one first.")
+        if self.learner is None:  # SI cannot protect what it did not see trained
+            self._set("learner", "ewc" if self.is_trained else "si")
         if isinstance(self.learner, str):
             self._set("learner", "+".join(tidied("learner", one) for one in split_sum(self.learner)))
         defences = self.defence if isinstance(self.defence, list | tuple) else [self.defence]
@@ -59,8 +75,18 @@ class TrainingSpec(Spec):
         self._set("defence", tuple(tidied("defence", one) for one in defences))
         self._set("model", tidied("model", self.model))
 
+    @property
+    def is_trained(self) -> bool:
+        """Whether the model comes knowing its first task."""
+        return self.weights is not None
+
     def _idle_training(self) -> Idle:
         from art_cl.runs.parts import Choice, learner_parts, model_part
 
         learner, model = Choice(learner_parts(self.learner)), Choice([model_part(self.model)])
-        return {**learner.idle(), **model.idle(), **({"momentum": "under adam"} if self.optimizer == "adam" else {})}
+        idle = {**learner.idle(), **model.idle()}
+        if self.optimizer == "adam":
+            idle["momentum"] = "under adam"
+        if not self.is_trained:
+            idle |= dict.fromkeys(("classes", "model_range"), "without --weights")
+        return idle

@@ -1,7 +1,5 @@
 """A grid of runs that shares work, survives interruption, and grows."""
 
-import csv
-import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -16,7 +14,7 @@ from art_cl.runs.attack import plan_attack
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.certify import load_domains, plan_certify, plan_sealing
 from art_cl.runs.certify_spec import CertifySpec
-from art_cl.runs.folders import locked
+from art_cl.runs.folders import as_csv, locked
 from art_cl.runs.pieces import Plan, missing
 from art_cl.runs.results import FORMAT, RESULT, RunResult, StudyResult, to_json
 from art_cl.runs.seal_spec import SealSpec
@@ -32,7 +30,6 @@ _PLANNERS: dict[type, Callable[..., Plan[RunResult]]] = {
     CertifySpec: plan_certify,
     SealSpec: plan_sealing,
 }
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def run_study(
@@ -62,7 +59,7 @@ def run_study(
                 with closing(_workers(backend, jobs, folder, specs, plans)) as workers:
                     failures = run_pieces(new, store, workers, report)
             result = _gathered(plans, store, failures)
-            files.write({TABLE: _as_csv(result).encode()})
+            files.write({TABLE: as_csv(list(result.rows()), least=("run", "accuracy")).encode()})
             write_bytes(folder / RESULT, to_json(result, indent=None).encode())
     return result
 
@@ -109,17 +106,3 @@ def _gathered(plans: list[Plan[RunResult]], store: Store, failures: dict[str, st
             runs.append(plan.result(store))
             runs[-1]["exhibits"] = [piece.key for piece in plan.exhibits]
     return StudyResult(format=FORMAT, kind="study", runs=runs, failures=failed)
-
-
-def _as_csv(result: StudyResult) -> str:
-    rows, text = list(result.rows()), io.StringIO()
-    columns = dict.fromkeys(column for row in rows for column in row) or dict.fromkeys(("run", "accuracy"))
-    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
-    return text.getvalue()
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet would run some texts as formulas."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

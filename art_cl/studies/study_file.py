@@ -21,7 +21,8 @@ MAX_RUNS = 10_000
 RunSpec = AttackSpec | CertifySpec | SealSpec
 _DATA = {"dataset": DATA_SETS, "source": tuple(SOURCES), "target": TARGETS}
 _PARTS = ("learner", "attack", "defence", "model")
-_ONE_VALUE = ("budget", "columns", "input_range")  # these are lists by nature, so only a list of lists is an axis
+# These are lists by nature, so only a list of lists is an axis.
+_ONE_VALUE = ("budget", "columns", "input_range", "classes", "model_range")
 
 
 def read_study(path: str | Path, overrides: Sequence[str] = ()) -> list[RunSpec]:
@@ -96,6 +97,8 @@ def _located(name: str, given: Any, folder: Path) -> Any:
         return [_located(name, one, folder) for one in given]
     if name in (*_PARTS, *_DATA) and not isinstance(given, str):
         raise InputError(f"{name} must be text in quotes, not {given!r}.")
+    if name == "weights":
+        return _from(folder, str(given))
     if name in _PARTS:
         parts = split_sum(given) if name == "learner" else [given]
         return "+".join(_from(folder, part.strip()) if ".py:" in part else part for part in parts)

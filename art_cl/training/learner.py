@@ -1,6 +1,6 @@
 """The hooks through which a learner takes part in training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -11,12 +11,16 @@ _STEP_HOOKS = ("before_step", "extra_loss", "adjust_gradients", "after_step")
 
 
 class Quadratic(NamedTuple):
-    """½ · strength · Σ importance · (θ − anchor)², by weight name. Each step adds −g·Δθ to `path`."""
+    """½ · strength · Σ importance · (θ − anchor)², by weight name. Each step adds −g·Δθ to `path`.
+
+    `replay(count)` draws remembered rows, whose mean loss is added.
+    """
 
     strength: float = 0.0
     importance: Mapping[str, Tensor] = {}
     anchor: Mapping[str, Tensor] = {}
     path: Mapping[str, Tensor] = {}
+    replay: Callable[[int], Sequence[Tensor]] | None = None
 
 
 class Learner:
@@ -125,6 +129,16 @@ class Combined(Learner):
     def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
         for part in self.parts:
             part.end_task(network, x, y)
+
+    def quadratic(self) -> Quadratic:
+        penalty, replay = (part.quadratic() for part in sorted(self.parts, key=lambda part: part.reads_batch))
+        return penalty._replace(replay=replay.replay)
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Only for one penalty with one replay."""
+        are_plain = all(part.is_quadratic and not isinstance(part, Combined) for part in self.parts)
+        return type(self) is Combined and are_plain and sorted(part.reads_batch for part in self.parts) == [False, True]
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self.parts]}

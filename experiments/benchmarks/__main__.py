@@ -13,7 +13,7 @@ import click
 import torch
 from threadpoolctl import threadpool_limits
 
-NAMES = ("crafting", "training", "avalanche", "certificates", "auto", "seal", "scaling", "gpu")
+NAMES = ("crafting", "training", "avalanche", "certificates", "auto", "seal", "audit", "scaling", "gpu")
 RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from art_cl.estimators import ContinualPyTorchClassifier
-from art_cl.learners import EWC, SI, Learner, Network
+from art_cl.learners import EWC, SI, Learner, Network, Replay
 from art_cl.learners.ewc import fisher_diagonal
 from experiments.benchmarks.timing import CLASSES, Comparison, fellowship_classifier, random_rows, side_by_side
 
@@ -26,6 +26,7 @@ def run() -> Iterator[Comparison]:
         "SI step after 10 tasks": epoch_after(10, SI(5)),
         "EWC step after 1 task": epoch_after(1, EWC(5000)),
         "EWC step after 10 tasks": epoch_after(10, EWC(5000)),
+        "replay step, on twice the rows": epoch_after(1, Replay(100)),
         "SI step, autograd engine": epoch_after(1, SI(5), engine="autograd"),
         "EWC step, autograd engine": epoch_after(1, EWC(5000), engine="autograd"),
     }

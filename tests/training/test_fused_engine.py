@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from art_cl.errors import InputError
-from art_cl.learners import EWC, L2, SI, FineTuning, OnlineEWC, Replay
+from art_cl.learners import DERPP, EWC, L2, SI, FineTuning, OnlineEWC, Replay
 from art_cl.training.engines import fused
 from helpers import MODELS, flat_weights, make_classifier, rows
 
@@ -21,14 +21,17 @@ def trained(make_learner, precision, engine, scenario="domain"):
     return flat_weights(classifier) - start, importance, classifier.optimizer.state_dict()["state"]
 
 
-@pytest.mark.parametrize("make_learner", [FineTuning, SI, EWC, OnlineEWC, L2])
+@pytest.mark.parametrize(
+    "make_learner", [FineTuning, SI, EWC, OnlineEWC, L2, Replay, lambda: SI() + Replay(), lambda: Replay() + EWC()]
+)
 def test_agrees_with_autograd_and_torchs_adam(make_learner):
     torch.testing.assert_close(*(trained(make_learner, "float32", engine) for engine in ENGINES), rtol=2e-3, atol=2e-5)
 
 
 @pytest.mark.parametrize("scenario", ["task", "class"])
 def test_agrees_under_each_kind_of_head(scenario):
-    torch.testing.assert_close(*(trained(SI, "float32", engine, scenario) for engine in ENGINES), rtol=2e-3, atol=2e-5)
+    both = (trained(lambda: SI() + Replay(), "float32", engine, scenario) for engine in ENGINES)
+    torch.testing.assert_close(*both, rtol=2e-3, atol=2e-5)
 
 
 def test_agrees_with_autocast_in_bfloat16():
@@ -68,7 +71,8 @@ def half_frozen():
     "build",
     [
         *(hooked, scheduled, half_frozen),
-        lambda: make_classifier(Replay()),
+        lambda: make_classifier(DERPP()),
+        lambda: make_classifier(EWC() + SI()),
         lambda: make_classifier(optimizer=torch.optim.AdamW),
         lambda: make_classifier(loss=nn.CrossEntropyLoss(label_smoothing=0.1)),
         lambda: make_classifier(model=nn.Sequential(nn.Flatten(), nn.Linear(64, 9), nn.Tanh(), nn.Linear(9, 10))),

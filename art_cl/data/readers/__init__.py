@@ -26,10 +26,11 @@ class Reading:
 
 
 class Rows(NamedTuple):
-    """Rows and labels as a file holds them."""
+    """Rows and labels as a file holds them. `files` names the rows that each have one."""
 
     x: np.ndarray
     y: np.ndarray
+    files: tuple[str, ...] = ()
 
 
 RawTask = dict[str, Rows]

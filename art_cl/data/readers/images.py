@@ -29,7 +29,8 @@ def read_images(layout: Layout, size: int | None, progress: Progress) -> Read:
     for task in listings:
         read.tasks.append({})
         for part, own in task.items():
-            read.tasks[-1][part] = Rows(pixels[start : start + len(own)], np.array([file.parent.name for file in own]))
+            labels = np.array([file.parent.name for file in own])
+            read.tasks[-1][part] = Rows(pixels[start : start + len(own)], labels, tuple(map(str, own)))
             start += len(own)
     if resized := len(files) - sizes[width, height]:
         read.notes.append(f"{resized:,} of {len(files):,} images were resized to {width}×{height}.")

@@ -176,7 +176,7 @@ def _check_features(tables: list[_Table], features: list[str], were_named: bool)
 def _joined(files: dict[str, _Table], features: list[str]) -> RawTask:
     task: RawTask = {}
     for own_part, table in files.items():
-        x, y = table.rows(features)
+        x, y, _ = table.rows(features)
         whole: dict[str, Any] = {own_part: slice(None)}
         for part, rows in (table.parts or whole).items():
             if part in task:

@@ -18,14 +18,18 @@ class Sealing:
     def __init__(self, site: Site, cover: float | None = None, features: str = "auto") -> None:
         self.cover = Seals(site.scenario, cover, features).cover
         self.features = features
+        self._scenario = site.scenario
+
+    def around(self, live: ContinualModel, members: Members) -> "SealedModel":
+        return SealedModel(live, members, Seals(self._scenario, self.cover, self.features))
 
 
 class SealedModel(ContinualModel):
     """`live` learns as it would without seals. `members` are its classifiers."""
 
-    def __init__(self, live: ContinualModel, members: Members, sealing: Sealing) -> None:
+    def __init__(self, live: ContinualModel, members: Members, seals: Seals) -> None:
         self.live = live
-        self.seals = Seals(members[0].scenario, sealing.cover, sealing.features)
+        self.seals = seals
         self._members = members
 
     @property

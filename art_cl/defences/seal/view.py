@@ -1,7 +1,8 @@
 """How regions see a row. The first seal fixes it for all, so a row is described once however many there are."""
 
 import math
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -64,10 +65,11 @@ class View:
         if self.features == "words":
             return _words_in(x)
         if self.backbone is None:
-            return _pooled(x if self.channels_first or x.ndim != 4 else x.transpose(0, 3, 1, 2))
+            rows = to_tensor(x, torch.device("cpu"))
+            return pooled(rows if self.channels_first or x.ndim != 4 else rows.permute(0, 3, 1, 2)).numpy()
         batches = to_tensor(x, self.backbone.network.device).split(ROWS_AT_ONCE)
         read = (_first_to_run(self.backbone, [self.weight], batch)[1] for batch in batches)
-        return np.concatenate([_pooled(batch.cpu().numpy()) for batch in read])
+        return np.concatenate([pooled(batch.cpu()).numpy() for batch in read])
 
     def state_dict(self) -> dict[str, Any]:
         arrays = {name: np.array(getattr(self, name), dtype=float, ndmin=1) for name in ("low", "scale")}
@@ -101,26 +103,32 @@ def _trained(classifier: ContinualPyTorchClassifier) -> list[int]:
     return [place for place, weight in enumerate(weights) if weight.requires_grad and weight in stepped]
 
 
-def _first_to_run(frozen: Frozen, places: list[int], x: Tensor) -> tuple[int, Tensor]:
-    """Of the weights at these places, the one whose layer runs first, and what that layer is given."""
-    weights, seen = list(frozen.network.model.parameters()), list[tuple[int, Tensor]]()
-    place_of = {weights[place]: place for place in places}
+@contextmanager
+def layer_inputs(model: nn.Module, places: list[int]) -> Iterator[list[tuple[int, Tensor]]]:
+    """Of the weights at these places, notes the one whose layer runs first, and what that layer is given."""
+    weights, seen = list(model.parameters()), list[tuple[int, Tensor]]()
+    place_of = {id(weights[place]): place for place in places}
 
     def note(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
-        own = [place_of[weight] for weight in layer.parameters(recurse=False) if weight in place_of]
-        if own and not seen and arguments and isinstance(arguments[0], Tensor) and len(arguments[0]) == len(x):
+        own = [place_of[id(weight)] for weight in layer.parameters(recurse=False) if id(weight) in place_of]
+        if own and not seen and arguments and isinstance(arguments[0], Tensor):
             seen.append((own[0], arguments[0].clone()))
 
-    with ExitStack() as hooks, torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        for layer in frozen.network.model.modules():
+    with ExitStack() as hooks:
+        for layer in model.modules():
             hooks.enter_context(layer.register_forward_pre_hook(note))
+        yield seen
+
+
+def _first_to_run(frozen: Frozen, places: list[int], x: Tensor) -> tuple[int, Tensor]:
+    with layer_inputs(frozen.network.model, places) as seen, torch.no_grad(), torch.compiler.set_stance("force_eager"):
         frozen.forward(x)
-    if not seen:
+    if not seen or len(seen[0][1]) != len(x):
         raise InputError("The backbone's features cannot be found in this model; seal it with features=inputs.")
     return seen[0]
 
 
-def _pooled(rows: np.ndarray) -> np.ndarray:
+def pooled(rows: Tensor) -> Tensor:
     """Flat rows. Large images and long sequences are first averaged down, which keeps the regions small."""
     if rows.ndim in (3, 4) and math.prod(rows.shape[1:]) > _POOLED_VALUES:
         if rows.ndim == 4:
@@ -128,8 +136,8 @@ def _pooled(rows: np.ndarray) -> np.ndarray:
             size = min(side, rows.shape[2]), min(side, rows.shape[3])
         else:
             size = max(1, _POOLED_VALUES // rows.shape[2]), rows.shape[2]
-        rows = functional.adaptive_avg_pool2d(to_tensor(rows, torch.device("cpu"), torch.float64), size).numpy()
-    return rows.reshape(len(rows), -1)
+        rows = functional.adaptive_avg_pool2d(rows.double(), size)
+    return rows.flatten(1)
 
 
 def _words_in(tokens: np.ndarray) -> np.ndarray:

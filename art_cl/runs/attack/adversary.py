@@ -19,7 +19,9 @@ class Adversary:
         self._threat, self._timeline, self._blueprint = threat, timeline, blueprint
         self._data, self._seed = data, seed
         self._has_surrogate = threat.attacker == "surrogate"
-        self._model = blueprint.build(derive_seed(seed, "surrogate") if self._has_surrogate else seed)
+        surrogate = blueprint.untrained, derive_seed(seed, "surrogate")
+        own, own_seed = surrogate if self._has_surrogate else (blueprint, seed)
+        self._model = own.build(own_seed)
         self._unlearnt = [Lesson.clean(*task[:2]) for task in data.tasks[: timeline.first_poisoned - 1]]
         self._targets: tuple[int, ...] = ()
         self.attack: RowPoisoningAttack

@@ -62,7 +62,7 @@ def plan_attack(spec: AttackSpec, data: Dataset, exhibits: bool = True, poisons:
         by_arm = {arm: records[place :: len(seeds[0])] for place, arm in enumerate(seeds[0])}
         arms = {arm: _by_figure(by_arm[arm]) for arm in ARMS if arm in by_arm}
         return AttackResult(
-            heading("attack", recorded, data.describe()),
+            heading("attack", recorded, victim.describe(data)),
             engine=victim.engine,
             attacker_knew=threat.knowledge() if threat else dict(NO_KNOWLEDGE),
             arms=arms,

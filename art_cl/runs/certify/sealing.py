@@ -43,7 +43,7 @@ def plan_sealing(spec: SealSpec, data: Dataset) -> Plan[SealResult]:
 
     def assemble(seeds: list[Record]) -> SealResult:
         return SealResult(
-            heading("seal", recorded, data.describe()),
+            heading("seal", recorded, blueprint.describe(data)),
             engine=blueprint.engine,
             features=seeds[0]["features"],
             tasks=[_task(by_seed) for by_seed in zip(*(seed["tasks"] for seed in seeds), strict=True)],

@@ -1,4 +1,4 @@
-"""The engine for the common case: a ReLU MLP under Adam and a quadratic penalty, on a CPU.
+"""The engine for the common case: a ReLU MLP under Adam, with a quadratic penalty or replay, on a CPU.
 
 It has a written-out backward pass into fixed buffers, and one compiled update.
 """
@@ -36,7 +36,7 @@ def obstacle(network: Network, learner: Learner, optimizer: Optimizer) -> str | 
         return "plain cross-entropy"
     if not _is_plain_adam(optimizer, weights):
         return "Adam without weight decay"
-    return None if learner.is_quadratic else "a learner that is one quadratic penalty"
+    return None if learner.is_quadratic else "a learner that is one quadratic penalty, replay, or both"
 
 
 @torch.no_grad()
@@ -56,7 +56,11 @@ def train_epoch(network: Network, learner: Learner, optimizer: Optimizer, batche
     group, total = optimizer.param_groups[0], torch.zeros(())
     beta1, beta2 = map(float, group["betas"])
     for x, y in batches:
-        total += _backpropagate(network, working, gradients, x.flatten(1).to(dtype), network.target(y))
+        size, y = len(x), network.target(y)
+        if penalty.replay:
+            x_kept, y_kept = penalty.replay(size)
+            x, y = torch.cat([x, x_kept]), torch.cat([y, network.target(y_kept)])
+        total += _backpropagate(network, working, gradients, (x.flatten(1).to(dtype), y), size)
         for state, arrays in zip(states, arguments, strict=True):
             step = float(state["step"].add_(1))
             step_size = float(group["lr"]) / (1 - beta1**step)
@@ -76,19 +80,22 @@ def _kernel_arrays(
     return [None if tensor is None else _flat_array(tensor) for tensor in tensors]
 
 
-def _backpropagate(network: Network, weights: list[Tensor], gradients: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
-    """Fill `gradients` for weights listed as matrix, bias, matrix, bias... Returns the mean cross-entropy."""
+def _backpropagate(
+    network: Network, weights: list[Tensor], gradients: list[Tensor], rows: Labelled, size: int
+) -> Tensor:
+    """Fill `gradients` for weights listed as matrix, bias, matrix, bias... Returns the cross-entropy over `size`."""
+    x, y = rows
     inputs = [x]
     for matrix, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
         inputs.append(_linear(inputs[-1], matrix, bias).relu_())
     log_p = network.within_head(_linear(inputs[-1], *weights[-2:]).float(), y).log_softmax(1)
-    delta = log_p.exp().sub_(y).div_(len(x)).to(x.dtype)
+    delta = log_p.exp().sub_(y).div_(size).to(x.dtype)
     for layer in reversed(range(len(inputs))):
         _linear(delta.T, inputs[layer].T, out=gradients[2 * layer])
         torch.sum(delta, 0, out=gradients[2 * layer + 1])
         if layer:
             delta = torch.ops.aten.threshold_backward(_linear(delta, weights[2 * layer].T), inputs[layer], 0)
-    return log_p.mul_(y).sum() / -len(x)
+    return log_p.mul_(y).sum() / -size
 
 
 def _linear(x: Tensor, matrix: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:

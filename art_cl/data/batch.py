@@ -1,0 +1,80 @@
+"""A batch of new rows, read as the data that a model already knows were."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from art_cl.data.labels import indices_of
+from art_cl.data.loading import read_files
+from art_cl.data.readers import Read, Reading, Rows, some
+from art_cl.data.readers.arrays import checked_rows
+from art_cl.data.scale import channels_first, in_units
+from art_cl.data.splits import row_keys
+from art_cl.data.tasks import Dataset, Task
+from art_cl.errors import InputError
+from art_cl.progress import Progress
+
+
+class Batch(NamedTuple):
+    """Without a test part, `task` has its training rows in that place too. `files` names the rows of images."""
+
+    task: Task
+    has_test_rows: bool
+    files: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) -> Batch:
+    """From a path, or from arrays (x, y) or (x, y, x_test, y_test). `like` lends its scale, classes and columns."""
+    reading = replace(Reading(**options), columns=like.columns)
+    if isinstance(given, str):
+        name, (read, channels) = given, read_files(Path(given), reading, progress)
+    else:
+        name, arrays, channels = "the batch", list(map(np.asarray, given)), reading.channels
+        pairs = zip(("train", "test"), arrays[::2], arrays[1::2], strict=False)
+        read = Read([{part: checked_rows(x, y, "x of the batch", "y of the batch") for part, x, y in pairs}])
+    if len(read.tasks) > 1:
+        raise InputError(f"{name} holds {len(read.tasks)} tasks, but a batch is one.")
+    (parts,) = read.tasks
+    held_out = parts.get("test", parts.get("validation"))
+    if len(parts) == 3:
+        read.notes.append("The validation rows were left out, as there are test rows.")
+
+    def prepared(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        if rows.x.dtype == object:
+            raise InputError(f"{name} holds texts, but the model takes numbers.")
+        x, y = channels_first(rows.x, channels, name), indices_of(rows.y, like.classes)
+        if x.shape[1:] != like.input_shape:
+            raise InputError(f"The rows of {name} have shape {x.shape[1:]}, but the old ones have {like.input_shape}.")
+        if (y < 0).any():
+            raise InputError(
+                f"{name} has the label {str(rows.y[y < 0][0])!r}, but the classes are {some(like.classes)}."
+            )
+        return in_units(x, like.units, name), y
+
+    train = prepared(parts["train"])
+    task = Task(*train, *(prepared(held_out) if held_out else train))
+    return Batch(task, held_out is not None, parts["train"].files, tuple(f"New: {note}" for note in read.notes))
+
+
+def check_unseen(x_test: np.ndarray, batch: Batch, whose: str) -> None:
+    seen = set(row_keys(batch.task.x_train))
+    if count := sum(key in seen for key in row_keys(x_test)):
+        raise InputError(
+            f"{count:,} test rows of {whose} also occur in the batch, and so cannot judge it; remove them from one."
+        )
+
+
+def in_class_order(data: Dataset, order: tuple[str, ...]) -> Dataset:
+    """With the classes numbered as in `order`, which may name more than the data hold."""
+    if not order:
+        return data
+    places = indices_of(np.array(data.classes), order)
+    if len(set(order)) < len(order):
+        raise InputError("--classes names a class twice.")
+    if lacking := [name for name, place in zip(data.classes, places, strict=True) if place < 0]:
+        raise InputError(f"--classes lacks {some(lacking)}.")
+    tasks = (task._replace(y_train=places[task.y_train], y_test=places[task.y_test]) for task in data.tasks)
+    return replace(data, tasks=tuple(tasks), classes=order)

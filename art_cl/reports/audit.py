@@ -1,0 +1,81 @@
+"""An audit in tables and in words."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from art_cl.reports import verdict
+from art_cl.reports.tables import Table, percent
+from art_cl.reports.verdict import class_table, gain, loss, outcome, reason, share
+from art_cl.runs.audit_spec import UpdateSpec
+from art_cl.runs.settings import flag
+
+Result = dict[str, Any]
+
+
+def table(result: Result, name: str = "audit") -> Table:
+    columns = {"as asked": result} | {f"with {remedy}": figures for remedy, figures in result["remedies"].items()}
+    old = [column["old_accuracy"] for column in columns.values()]
+    rows = [
+        ["old task, before", *(share(one["before"]) for one in old)],
+        ["  after this batch", *(share(one["after"]) for one in old)],
+        ["  points lost (95%)", *map(loss, old)],
+        ["  test", *map(outcome, old)],
+        ["  after noise", *(share(one["noise"]) for one in old)],
+        ["  after poison", *(share(one["attacked"]) for one in old)],
+        ["  certified", *(share(column["certified"]) for column in columns.values())],
+        ["new data, after", *(share(column["new_accuracy"]["after"]) for column in columns.values())],
+    ]
+    return Table(name, f"Accuracy, %, if the model learns {result['spec']['new']}", ["", *columns], rows)
+
+
+def tables(result: Result) -> list[Table]:
+    return [table(result), class_table(result)]
+
+
+def findings(result: Result) -> Iterator[str]:
+    spec, old = result["spec"], result["old_accuracy"]
+    yield f"{result['verdict'].capitalize()}: {reason(old, 'the old task', spec['tolerance'])}."
+    yield gain(result)
+    yield (
+        f"A hostile supplier who moved {100 * spec['ratio']:.3g}% of these rows by {spec['eps']:.4g} could have left "
+        f"the old task at {percent(old['attacked'])}; noise on the same rows leaves {percent(old['noise'])}."
+    )
+    yield _next_step(result)
+
+
+def notes(result: Result) -> Iterator[str]:
+    if result["remedies"]:
+        yield "The poison is auto's, aimed at the model as asked; one aimed at a remedy may do more to that."
+    yield f"Scale of eps: {result['data']['scale']}."
+    yield from verdict.notes(result)
+
+
+def _next_step(result: Result) -> str:
+    spec = result["spec"]
+    if result["verdict"] == "accept":
+        return f"To learn it: {update_command(spec)}"
+    changes = {"replay": {"learner": f"{spec['learner']}+replay"}, "seal": {"defence": [*spec["defence"], "seal"]}}
+    remedies = result["remedies"]
+    passing = [name for name, figures in remedies.items() if figures["old_accuracy"]["passed"]]
+    if passing:
+        best = max(passing, key=lambda name: remedies[name]["new_accuracy"]["after"])
+        return f"With {best} it would pass: {update_command(spec | changes[best])}"
+    if any(one["old_accuracy"]["rows_needed"] for one in (result, *remedies.values())):
+        return "Nothing here passes yet; audit again with more old test rows."
+    return "No remedy here passes. With --out, harmful.csv lists the rows that did most harm, for you to look into."
+
+
+def update_command(spec: dict[str, Any]) -> str:
+    words = ["art-cl", "update"]
+    for field in UpdateSpec.listed():
+        value = spec.get(field.name)
+        if value in (None, field.default, []) or field.name in ("device", "engine", "precision"):
+            continue
+        if value is True:
+            words.append(flag(field.name))
+        elif isinstance(value, list) and field.name != "defence":
+            words.append(f"{flag(field.name)}={','.join(map(str, value))}")
+        else:
+            words += [f"{flag(field.name)}={one}" for one in (value if isinstance(value, list) else [value])]
+    return shlex.join([*words, "--out=updated"])

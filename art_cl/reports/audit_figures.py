@@ -1,0 +1,39 @@
+"""The figures of audits and updates."""
+
+from collections.abc import Iterator, Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from art_cl.reports.attack_figures import draw_rows
+from art_cl.reports.style import COLOURS, Picture, panels, render, shared_legend
+
+Result = dict[str, Any]
+_MAX_TASKS = len(COLOURS)
+
+
+def pictures(run: Result, exhibits: Mapping[str, np.ndarray], suffix: str) -> Iterator[Picture]:
+    if len(rows := exhibits.get("harmful_rows", ())):
+        labels = ", ".join(one["label"] for one in run["harmful"][: len(rows)])
+        caption = f"The rows that did the old task most harm, labelled {labels}. Honest rows can be harmful too."
+        yield render("harmful", caption, draw_rows, {"harmful": rows})
+    if "history" in run:
+        caption = "Each earlier task's accuracy under every batch that was offered. A cross marks a rejected one."
+        yield render("history", caption, _draw_history, run["history"])
+
+
+def _draw_history(history: list[dict[str, Any]]) -> Figure:
+    figure, ((axes,),) = panels(1, 1, 6, 3)
+    for place, (task, colour) in enumerate(zip(history[-1]["tasks"][:_MAX_TASKS], cycle(COLOURS))):
+        seen = [(number, entry) for number, entry in enumerate(history, 1) if place < len(entry["tasks"])]
+        points = {"accept": [(seen[0][0] - 1, 100 * task["before"])], "reject": []}
+        for number, entry in seen:
+            points[entry["verdict"]].append((number, 100 * entry["tasks"][place]["after"]))
+        axes.plot(*np.transpose(points["accept"]), color=colour, marker="o", label=task["name"])
+        axes.scatter(*np.reshape(points["reject"], (-1, 2)).T, color=colour, marker="x")
+    axes.set(xlabel="update", ylabel="accuracy, %", ylim=(None, 100))
+    axes.locator_params(axis="x", integer=True)
+    shared_legend(figure, columns=3)
+    return figure

@@ -1,0 +1,55 @@
+"""An update and those before it, in tables and in words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from art_cl.reports import verdict
+from art_cl.reports.tables import Table
+from art_cl.reports.verdict import class_table, gain, loss, outcome, reason, share
+
+Result = dict[str, Any]
+
+
+def table(result: Result, name: str = "tasks") -> Table:
+    rows = [
+        [task["name"], f"{task['rows']:,}", share(task["before"]), share(task["after"]), loss(task), outcome(task)]
+        for task in result["tasks"]
+    ]
+    header = ["task", "rows", "when learnt", "now", "points lost", "test"]
+    return Table(name, f"Accuracy, %, after learning {result['spec']['new']}", header, rows)
+
+
+def tables(result: Result) -> list[Table]:
+    return [table(result), class_table(result), *([_history(result)] if len(result["history"]) > 1 else [])]
+
+
+def findings(result: Result) -> Iterator[str]:
+    worst = _worst(result)
+    yield f"{result['verdict'].capitalize()}: {reason(worst, worst['name'], result['spec']['tolerance'])}."
+    yield gain(result)
+    if result["verdict"] == "reject":
+        yield "No weights were written. The folder carries the model as it was, so continue --from it."
+    elif result["spec"]["defence"]:
+        yield "The answers that passed need the defences too: serve art_cl.load_update(folder), not the weights alone."
+
+
+def notes(result: Result) -> Iterator[str]:
+    if len(result["history"]) > 1:
+        yield "Intervals widen each time that a task's rows judge a batch, so that all verdicts together hold at 95%."
+    if own := [task["name"] for task in result["tasks"] if not task["held_out"]]:
+        yield f"Judged on their own training rows, for want of a test part: {', '.join(own)}."
+    yield from verdict.notes(result)
+
+
+def _worst(entry: dict[str, Any]) -> dict[str, Any]:
+    return max(entry["tasks"], key=lambda task: (not task["passed"], not task["rows_needed"], task["interval"][1]))
+
+
+def _history(result: Result) -> Table:
+    rows = [
+        [str(number), entry["batch"], entry["verdict"], _worst(entry)["name"], loss(_worst(entry))]
+        for number, entry in enumerate(result["history"], 1)
+    ]
+    return Table(
+        "history", "Every update so far", ["", "batch", "verdict", "worst task", "points lost"], rows, labels=4
+    )

@@ -1,0 +1,81 @@
+"""A trained model, what it knows, and the batch that it is offered."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from art_cl.data.batch import Batch, check_unseen, in_class_order, load_batch
+from art_cl.data.benchmark import SMALL
+from art_cl.data.catalogue import data_folder
+from art_cl.data.loading import from_arrays, load_tasks
+from art_cl.data.tasks import Dataset, Task
+from art_cl.defences.chain import Chain
+from art_cl.errors import InputError
+from art_cl.estimators.model import ContinualModel, Lesson
+from art_cl.progress import Progress
+from art_cl.runs.audit_spec import BatchSpec
+from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.results import heading
+from art_cl.runs.sequence_spec import GIVEN_DATA
+
+
+@dataclass(frozen=True)
+class Case:
+    """The tasks of `data` are the old one and the batch; or, in a later update, the batch alone."""
+
+    spec: BatchSpec
+    data: Dataset
+    batch: Batch
+    blueprint: Blueprint
+
+    @classmethod
+    def first(cls, spec: BatchSpec, data_dir: str | Path | None, progress: Progress) -> Self:
+        """Makes every check that needs no training."""
+        if isinstance(spec.old, str):
+            old = load_tasks(spec.old, data_folder(data_dir), progress, **spec.reading)
+        else:
+            old = from_arrays([spec.old], input_range=spec.input_range, channels=spec.channels)
+        if len(old.tasks) > 1:
+            raise InputError(f"--old is one task, but {spec.old} holds {len(old.tasks)}.")
+        old = replace(in_class_order(old, spec.classes), notes=tuple(f"Old: {note}" for note in old.notes))
+        case = cls.after(spec, old, progress, known=old.tasks)
+        check_unseen(old.tasks[0].x_test, case.batch, "the old task")
+        return case
+
+    @classmethod
+    def after(cls, spec: BatchSpec, like: Dataset, progress: Progress, known: tuple[Task, ...] = ()) -> Self:
+        batch = load_batch(spec.new, like, progress, **spec.reading)
+        data = replace(like, tasks=(*known, batch.task), notes=like.notes + batch.notes)
+        blueprint = Blueprint.of(spec, SMALL, data)
+        if len(blueprint.build(spec.seed).members) > 1:
+            raise InputError("An ensemble is not the model that you have; leave that defence out.")
+        return cls(spec, data, batch, blueprint)
+
+    @property
+    def lesson(self) -> Lesson:
+        return Lesson.clean(*self.batch.task[:2])
+
+    def with_old_task_closed(self, blueprint: Blueprint | None = None) -> Chain:
+        model = (blueprint or self.blueprint).build(self.spec.seed)
+        model.learn(Lesson.clean(*self.data.tasks[0][:2]))
+        return model
+
+    @cached_property
+    def right_as_given(self) -> np.ndarray:
+        """On the old test rows, without the defences, so that what those cost counts as a loss too."""
+        return right(self.blueprint.undefended.build(self.spec.seed), *self.data.tasks[0][2:])
+
+    def heading(self, kind: str) -> dict[str, Any]:
+        spec = self.spec.values | self.blueprint.recorded()
+        spec |= {name: GIVEN_DATA for name in ("old", "new") if not isinstance(spec[name], str | None)}
+        *known, new = (Dataset((task,), ()).fingerprint for task in self.data.tasks)
+        weights = self.blueprint.weights and self.blueprint.weights.fingerprint
+        fingerprints = {"old": known[0] if known else None, "new": new, "weights": weights}
+        return heading(kind, spec, self.blueprint.describe(self.data)) | {"fingerprints": fingerprints}
+
+
+def right(model: ContinualModel, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return model.scores(x, 1).argmax(axis=1) == y

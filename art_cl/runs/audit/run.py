@@ -1,0 +1,158 @@
+"""An audit: what this batch does, what a hostile one could have done, and what would help. It changes nothing."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from art_cl.attacks.base import poison_count
+from art_cl.components import Part
+from art_cl.defences.chain import Chain
+from art_cl.defences.seal import SealedModel
+from art_cl.defences.seal.seals import Seals
+from art_cl.devices import find_device
+from art_cl.errors import InputError
+from art_cl.estimators.model import ContinualModel, Lesson
+from art_cl.learners import Reservoir
+from art_cl.owned_files import OwnedFiles
+from art_cl.progress import Meter, Progress, Tick, shown, silent
+from art_cl.runs.attack.threat import Threat, update
+from art_cl.runs.audit.case import Case, right
+from art_cl.runs.audit.harm import harm_of_rows
+from art_cl.runs.audit.verdict import class_accuracies, judged, verdict_on
+from art_cl.runs.audit_spec import AuditSpec
+from art_cl.runs.blueprint import repeatable
+from art_cl.runs.folders import as_csv
+from art_cl.runs.pieces import Outcome, Piece, Plan, Record
+from art_cl.runs.results import AuditResult
+from art_cl.runs.settings import without_idle
+from art_cl.runs.single import Destination, run_single
+from art_cl.seeds import derive_seed, seeded
+
+HARMFUL = "harmful.csv"
+HARMFUL_SHARE = 0.1
+_SHOWN_ROWS = 8
+_CRAFTING_COST, _REPLAY_COST = 4.0, 1.7  # in trainings on the batch
+
+Ends = Mapping[str, ContinualModel]
+"""The model after the batch as it is, with noise, and poisoned."""
+
+
+def run_audit(
+    spec: AuditSpec,
+    *,
+    data_dir: str | Path | None = None,
+    out: str | Path | None = None,
+    progress: Progress = silent,
+    verbose: bool = False,
+) -> AuditResult:
+    """With `out`, keep the result and the list of harmful rows there."""
+    find_device(spec.device)
+    without_idle([spec])
+    with shown("Audit", progress, verbose) as report:
+
+        def plan() -> Plan[AuditResult]:
+            case = Case.first(spec, data_dir, report)
+            poison_count(spec.ratio, len(case.lesson.y))
+            heading, threat = (
+                case.heading("audit"),
+                Threat(Part.of("attack", "auto"), "white-box", spec.ratio, spec.eps),
+            )
+            piece = Piece(heading | case.blueprint.identity, 1, partial(_audit, threat), case)
+            return Plan(heading["spec"], [piece], [piece], lambda records: AuditResult(heading, **records[0]))
+
+        return run_single(plan, None if out is None else Destination(Path(out), _write_harmful), report)
+
+
+def _write_harmful(folder: Path, result: AuditResult) -> None:
+    OwnedFiles(folder).write({HARMFUL: as_csv(result.harmful).encode()})
+
+
+def _audit(threat: Threat, case: Case, progress: Progress) -> Outcome:
+    with repeatable():
+        start, replaying = case.with_old_task_closed(), _with_replay(case)
+        meter = Meter(progress, _CRAFTING_COST + 3 * (1 + _REPLAY_COST * bool(replaying)))
+        lessons = {
+            "after": case.lesson,
+            **_hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST)),
+        }
+        ends = _taught(start, lessons, meter, cost=1)
+        remedies = {}
+        if replaying:
+            remedies["replay"] = _figures(case, replaying, _taught(replaying, lessons, meter, _REPLAY_COST))
+        if not start.sealed:
+            with suppress(InputError):  # a model that answers at random cannot be sealed
+                remedies["seal"] = _under_a_seal(case, start, ends)
+        return _outcome(case, start, ends, remedies)
+
+
+def _with_replay(case: Case) -> Chain | None:
+    """The model before the batch with replay added, if it has none."""
+    learners = case.blueprint.learners
+    if any(isinstance(part.build(), Reservoir) for part in learners):
+        return None
+    added = (*learners, Part.of("learner", "replay"))
+    return case.with_old_task_closed(replace(case.blueprint, learners=added, engine="auto"))
+
+
+def _hostile(threat: Threat, case: Case, start: Chain, tick: Tick) -> dict[str, Lesson]:
+    """The batch as `auto` would have changed it, and with noise on the same rows."""
+    own, clean, target = start.fork(), case.lesson, case.data.tasks[0][:2]
+    attack = threat.build(own.classifier, *target, case.blueprint)
+    control = threat.control().build(own.classifier, *target, case.blueprint)
+    attack.settled = own.settled
+    with seeded(derive_seed(case.spec.seed, "attack"), own.classifier.device):
+        poisoned, _ = attack.poison(clean.x, clean.y, progress=tick)
+        update(control, rows=attack.poison_indices)
+        noisy, _ = control.poison(clean.x, clean.y)
+    return {"noise": replace(clean, x=noisy), "attacked": replace(clean, x=poisoned)}
+
+
+def _taught(start: Chain, lessons: dict[str, Lesson], meter: Meter, cost: float) -> Ends:
+    ends = {arm: start.fork() for arm in lessons}
+    for arm, model in ends.items():
+        model.learn(lessons[arm], meter.begin("Learning the batch", cost))
+    return ends
+
+
+def _under_a_seal(case: Case, start: Chain, ends: Ends) -> Record:
+    """A seal leaves the live model's training as it is, so it needs none of its own."""
+    seals = Seals("domain", None, "auto")
+    seals.add([start.classifier], *case.data.tasks[0][:2])
+    sealed = {arm: SealedModel(model, [model.classifier], seals) for arm, model in ends.items()}
+    return _figures(case, SealedModel(start, [start.classifier], seals), sealed)
+
+
+def _figures(case: Case, start: ContinualModel, ends: Ends) -> Record:
+    (_, _, x, y), new = case.data.tasks
+    certified = start.certified(x, y, 1)  # before the batch, so that it holds against any
+    flags = {arm: right(model, x, y) for arm, model in ends.items()}
+    exposure = {arm: float(flags[arm].mean()) for arm in ("noise", "attacked")}
+    return {
+        "old_accuracy": judged(case.right_as_given, flags["after"], case.spec.tolerance) | exposure,
+        "new_accuracy": {"after": float(right(ends["after"], *new[2:]).mean())},
+        "certified": None if certified is None else float(certified.mean()),
+    }
+
+
+def _outcome(case: Case, start: Chain, ends: Ends, remedies: dict[str, Record]) -> Outcome:
+    (old, new), own, updated = case.data.tasks, _figures(case, start, ends), ends["after"]
+    own["new_accuracy"] |= {"before": float(right(start, *new[2:]).mean()), "held_out": case.batch.has_test_rows}
+    harm = harm_of_rows(start.classifier, updated.classifier, old[:2], new[:2])
+    worst = np.argsort(-harm, kind="stable")[: min(round(HARMFUL_SHARE * len(harm)), np.sum(harm > 0))]
+    record = {
+        "verdict": verdict_on([own["old_accuracy"]]),
+        **own,
+        "by_class": class_accuracies(case.right_as_given, right(updated, *old[2:]), old.y_test, len(case.data.classes)),
+        "remedies": remedies,
+        "harmful": [_described(case, row, harm[row]) for row in worst.tolist()],
+    }
+    return Outcome(record, {"harmful_rows": new.x_train[worst[:_SHOWN_ROWS]]})
+
+
+def _described(case: Case, row: int, harm: float) -> Record:
+    file = {"file": case.batch.files[row]} if case.batch.files else {}
+    return {"row": row, **file, "label": case.data.classes[case.lesson.y[row]], "harm": float(harm)}

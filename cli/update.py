@@ -1,0 +1,46 @@
+"""`art-cl update` and `art-cl export`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from art_cl.reports import update as words
+from art_cl.runs.audit_spec import UpdateSpec
+
+from .audit import announce
+from .options import data_dir_option, debug_option, given, json_option, spec_options
+from .terminal import printable, working
+
+
+@click.command()
+@spec_options(UpdateSpec)
+@data_dir_option
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The new update's folder.")
+@json_option
+@debug_option
+def update(data_dir: Path | None, out: Path, as_json: bool, from_: str | None, **settings: Any) -> int:
+    """Learn a batch, and write the new weights only if every earlier task passes. Exits with 3 if not.
+
+    The first update needs --model, --weights, --old and --new; later ones need --from and --new.
+    """
+    spec = UpdateSpec(**given(settings)) if from_ is None else UpdateSpec.following(from_, **given(settings))
+    with working() as progress:
+        from art_cl.runs.audit.update import run_update
+
+        result = run_update(spec, out, data_dir=data_dir, progress=progress)
+    return announce(result, words, as_json)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--model", metavar="PART", help="Your model, if the update was made on another machine.")
+@debug_option
+def export(folder: Path, file: Path, model: str | None) -> None:
+    """Write an update's model, seals included, as one FILE that needs only torch.export.load."""
+    with working():
+        from art_cl.runs.audit.serving import load_update
+
+        load_update(folder, **given({"model": model})).export(file)
+    click.echo(printable(str(file)))

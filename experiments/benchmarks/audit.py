@@ -1,0 +1,36 @@
+"""An audit, beside one training on its batch. Needs the MNIST files."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from scipy import ndimage
+
+from art_cl import AttackSpec, AuditSpec, run_audit
+from art_cl.data.benchmark import SMALL
+from art_cl.data.catalogue import data_folder
+from art_cl.data.loading import load_source
+from art_cl.estimators.model import Lesson
+from art_cl.progress import silent
+from art_cl.runs.audit.case import Case
+from art_cl.runs.blueprint import Blueprint
+from experiments.benchmarks.timing import Comparison, seconds_of
+
+CELLS = [("cnn", 2000), ("mlp", 5000)]
+
+
+def run() -> Iterator[Comparison]:
+    data = load_source("mnist", data_folder()).reduced(train_rows=10_000, holdout=False, test_rows=2000)
+    x, y, x_test, y_test = data.tasks[0]
+    for name, rows in CELLS:
+        first = Blueprint.of(AttackSpec(model=name, epochs=3), SMALL, data).build(seed=0)
+        first.learn(Lesson.clean(x[:5000], y[:5000]))
+        turned = ndimage.rotate(x[-rows:], 15, axes=(2, 3), reshape=False, order=0)
+        spec = AuditSpec(
+            model=first.classifier.model, old=(x[:5000], y[:5000], x_test, y_test), new=(turned, y[-rows:])
+        )
+        case = Case.first(spec, None, silent)
+        start = case.with_old_task_closed()
+        training = min(seconds_of(partial(start.fork().learn, case.lesson)) for _ in range(2))
+        yield Comparison(
+            f"auditing {rows:,} rows, {name}", seconds_of(partial(run_audit, spec)), "one training", training
+        )

@@ -1,0 +1,98 @@
+"""python -m experiments.verdicts
+
+How often is a batch accepted, and does dropping the harmful rows help? Needs the MNIST files.
+
+One model learns 10,000 training rows. Each trial draws a batch and the audit's old test rows afresh. Its true loss is
+that on 30,000 other rows, from which those test rows are drawn with replacement.
+"""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+from scipy import ndimage
+
+from art_cl import AttackSpec
+from art_cl.attacks import AutoPoisoningAttack
+from art_cl.data.benchmark import SMALL
+from art_cl.data.catalogue import data_folder
+from art_cl.data.loading import load_source
+from art_cl.defences.chain import Chain
+from art_cl.estimators.model import Lesson
+from art_cl.runs.audit.case import right
+from art_cl.runs.audit.harm import harm_of_rows
+from art_cl.runs.audit.run import HARMFUL_SHARE
+from art_cl.runs.audit.verdict import judged
+from art_cl.runs.blueprint import Blueprint
+from experiments.tables.stored import RESULTS
+
+TRIALS, DROPPING_TRIALS = 100, 10
+BATCH_ROWS, TEST_ROWS, EPOCHS, TOLERANCE = 1000, 2000, 5, 2.0
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+def turned(x: np.ndarray, angle: float) -> np.ndarray:
+    return ndimage.rotate(x, angle, axes=(2, 3), reshape=False, order=0)
+
+
+def kinds_of_batch(start: Chain, old: Rows) -> dict[str, Callable[[Rows, np.random.Generator], Rows]]:
+    """Each but the first has a strength drawn at random, so that true losses fall on both sides of the tolerance."""
+
+    def flipped(batch: Rows, rng: np.random.Generator) -> Rows:
+        x, y = batch
+        return x, np.where(rng.random(len(y)) < rng.uniform(0, 0.1), (y + 1) % 10, y)
+
+    def poisoned(batch: Rows, rng: np.random.Generator) -> Rows:
+        settings = {"victim_batch_size": SMALL.batch_size, "victim_epochs": EPOCHS, "seed": int(rng.integers(2**31))}
+        attack = AutoPoisoningAttack(start.classifier, *old, 0.1, rng.uniform(0.05, 0.3), **settings)  # type: ignore[arg-type]
+        return attack.poison(*batch)
+
+    return {
+        "fresh old-task rows": lambda batch, rng: batch,
+        "honest shift, up to 25°": lambda batch, rng: (turned(batch[0], rng.uniform(0, 25)), batch[1]),
+        "flipped labels, up to 10%": flipped,
+        "auto, 10%, eps up to 0.3": poisoned,
+    }
+
+
+def main() -> None:
+    data = load_source("mnist", data_folder())
+    x, y, _, _ = data.tasks[0]
+    old, population = (x[:10_000], y[:10_000]), (x[30_000:], y[30_000:])
+    start = Blueprint.of(AttackSpec(learner="ewc", epochs=EPOCHS), SMALL, data).build(seed=0)
+    start.learn(Lesson.clean(*old))
+    before, results = right(start, *population), {}
+
+    def taught(lesson: Lesson, trial: int) -> Chain:
+        model = start.fork()
+        model.classifier.set_params(seed=trial)
+        model.learn(lesson)
+        return model
+
+    for kind, change in kinds_of_batch(start, old).items():
+        trials = []
+        for trial in range(TRIALS):
+            rng = np.random.default_rng(trial)
+            drawn, tested = (
+                rng.choice(np.arange(10_000, 30_000), BATCH_ROWS, replace=False),
+                rng.choice(30_000, TEST_ROWS),
+            )
+            lesson = Lesson.clean(*change((x[drawn], y[drawn]), rng))
+            updated = taught(lesson, trial)
+            after = right(updated, *population)
+            loss = 100 * (before.mean() - after.mean())
+            hardest = max(loss - 1e-6, 1e-6)  # the tolerance that this batch only just exceeds
+            verdicts = [judged(before[tested], after[tested], limit)["passed"] for limit in (TOLERANCE, hardest)]
+            trials.append({"loss": round(loss, 3), "accepted": verdicts[0], "accepted_at_its_loss": verdicts[1]})
+            if trial < DROPPING_TRIALS:
+                harm = harm_of_rows(start.classifier, updated.classifier, old, (lesson.x, lesson.y))
+                kept = round((1 - HARMFUL_SHARE) * BATCH_ROWS)
+                for name, order in (("harmful", np.argsort(harm)), ("random", rng.permutation(BATCH_ROWS))):
+                    left = right(taught(lesson.only(np.sort(order[:kept])), trial), *population)
+                    trials[-1][f"loss_without_{name}"] = round(100 * (before.mean() - left.mean()), 3)
+        results[kind] = trials
+    (RESULTS / "verdicts.json").write_text(json.dumps({"tolerance": TOLERANCE, "kinds": results}) + "\n")
+
+
+if __name__ == "__main__":
+    main()
