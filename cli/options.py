@@ -49,7 +49,7 @@ def _option(field: Field) -> Callable:
     text, default = field.metadata["help"], field.default
     if field.type is bool:
         return click.option(flag(field.name), field.name, is_flag=True, default=None, help=text)
-    if default:
+    if default and "[default" not in text:
         text += f"  [default: {','.join(map(str, default)) if isinstance(default, tuple) else default}]"
     metavar = field.metadata["metavar"] or ("N" if "int" in repr(field.type) else "X")
     # A defence's own settings contain commas, so its flag is repeated instead.

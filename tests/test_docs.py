@@ -88,6 +88,7 @@ def test_the_page_of_own_parts(cli):
 
 
 def test_the_other_examples():
+    assert names_after_running("seal")["certified"].mean() > 0.7
     assert len(names_after_running("studies")["result"].to_frame()) == 9
     assert names_after_running("defences")["classifier"].learner.parts[0].importance
     assert names_after_running("data")["result"]["data"]["classes"] == list("0123456789")

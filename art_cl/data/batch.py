@@ -29,6 +29,8 @@ class Batch(NamedTuple):
 def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) -> Batch:
     """From a path, or from arrays (x, y) or (x, y, x_test, y_test). `like` lends its scale, classes and columns."""
     reading = replace(Reading(**options), columns=like.columns)
+    if len(like.input_shape) == 3 and like.input_shape[1] == like.input_shape[2]:
+        reading = replace(reading, image_size=like.input_shape[1])
     if isinstance(given, str):
         name, (read, channels) = given, read_files(Path(given), reading, progress)
     else:
@@ -46,6 +48,8 @@ def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) ->
         if rows.x.dtype == object:
             raise InputError(f"{name} holds texts, but the model takes numbers.")
         x, y = channels_first(rows.x, channels, name), indices_of(rows.y, like.classes)
+        if rows.files and x.shape[1] == 1:  # colour images may all happen to be grey
+            x = x.repeat(like.input_shape[0], axis=1)
         if x.shape[1:] != like.input_shape:
             raise InputError(f"The rows of {name} have shape {x.shape[1:]}, but the old ones have {like.input_shape}.")
         if (y < 0).any():

@@ -100,7 +100,7 @@ def most_accurate(runs: Sequence[Result]) -> Result:
 
 def findings(result: Result) -> Iterator[str]:
     if attacks := attacked(result):
-        yield from _attack_findings(attacks)
+        yield from _attack_findings(_distinct_attacks(attacks))
     if clean := unattacked(result):
         best = most_accurate(clean)
         if len(clean) > 1:
@@ -124,6 +124,13 @@ def _name(run: Result, runs: Sequence[Result]) -> str:
 def _last_arm(run: Result) -> dict[str, Any]:
     """Of a run without an attack."""
     return run["summary"]["arms"]["defended-clean" if run["spec"]["defence"] else "clean"]
+
+
+def _distinct_attacks(runs: list[Result]) -> list[Result]:
+    """Runs that differ only in their defence share their undefended arms, which count once and under no defence."""
+    undefended = [run | {"spec": run["spec"] | {"defence": []}} for run in runs]
+    distinct = list({repr(run["spec"]): run for run in undefended}.values())
+    return distinct if len(distinct) < len(runs) else runs
 
 
 def _attack_findings(runs: list[Result]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from art_cl.components.values import Word
 from art_cl.errors import InputError
 from art_cl.runs.certify_spec import CertifySpec
 from art_cl.runs.sequence_spec import SequenceSpec
-from art_cl.runs.settings import Idle, Share, flag, setting
+from art_cl.runs.settings import Count, Idle, Place, Seed, Share, flag, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,10 +17,21 @@ class SealSpec(SequenceSpec):
 
     reads_texts: ClassVar[bool] = True
 
+    dataset: Place = setting("digits", "The tasks to seal, as for attack.  [default: none, but --source]", "NAME|PATH")
+    test_rows: Count | None = setting(None, "Score only so many test rows.  [default: all; with --source up to 2500]")
+    seed: Seed | None = setting(None, "Fixes the run. With --dataset, the same as --first-seed.  [default: 0]")
     cover: Share | None = setting(None, "Share of a task's rows that its seal holds.  [default: 0.9; class: up to 0.7]")
     features: Annotated[Literal["auto", "inputs", "backbone"], Word] = setting(
         "auto", "What regions go by: auto, inputs, or a frozen backbone.", "NAME"
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seed is not None:
+            if self.first_seed:
+                raise InputError("--seed and --first-seed are one setting here; give one.")
+            self._set("first_seed", self.seed)
+            self._set("seed", None)
 
     def idle(self) -> Idle:
         regions = ("cover", "features") if self.scenario == "task" else ()
@@ -33,7 +44,6 @@ def certify_kind(settings: Mapping[str, Any]) -> type[CertifySpec | SealSpec]:
     foreign = {one.name for one in other.listed()} - {one.name for one in kind.listed()}
     for name in sorted(foreign & settings.keys()):
         if kind is SealSpec:
-            instead = "use --first-seed" if name == "seed" else "it belongs to the linear certificate of --source"
-            raise InputError(f"{flag(name)} has no effect with --dataset; {instead}.")
+            raise InputError(f"{flag(name)} has no effect with --dataset; it belongs to the linear certificate.")
         raise InputError(f"{flag(name)} has no effect on the linear certificate; add --dataset to seal a learner.")
     return kind

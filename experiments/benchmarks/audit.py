@@ -15,7 +15,7 @@ from art_cl.runs.audit.case import Case
 from art_cl.runs.blueprint import Blueprint
 from experiments.benchmarks.timing import Comparison, seconds_of
 
-CELLS = [("cnn", 2000), ("mlp", 5000)]
+CELLS = [("cnn", 1000), ("mlp", 5000)]
 
 
 def run() -> Iterator[Comparison]:

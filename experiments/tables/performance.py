@@ -41,5 +41,7 @@ TABLES: Makers = {
     "speed": partial(comparisons, "crafting", "training", "avalanche"),
     "certificate-speed": partial(comparisons, "certificates"),
     "scaling": partial(comparisons, "scaling", inverse=True),
+    "seal-speed": partial(comparisons, "seal", inverse=True),
+    "audit-speed": partial(comparisons, "audit", inverse=True),
     "precision": precision,
 }

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from art_cl.reports import attack, certify
+from art_cl.reports import attack, certify, study
 from art_cl.reports.attack_figures import _draw_errors
 from art_cl.reports.tables import Table
 from art_cl.runs import results
@@ -88,6 +88,13 @@ def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
     for part in ("of 2 attack runs", "If the training rows are clean", "It broke."):
         assert part in text
     assert {path.stem for path in tmp_path.glob("tables/*.md")} == {"attacks", "bounds", "run1", "run2", "run3"}
+
+
+def test_arms_that_several_defences_share_count_once(attacked):
+    first = attacked[1]
+    changes = [{"defence": ["cutout"]}, {"defence": ["roni"]}, {"ratio": 0.3}]
+    headline = next(study.findings({"runs": [first | {"spec": first["spec"] | change} for change in changes]}))
+    assert ("of 2 attack runs" in headline, "cutout" in headline) == (True, False)
 
 
 def test_a_note_about_one_run_stands_with_that_run(attacked, cli, tmp_path):

@@ -73,7 +73,7 @@ def test_with_a_head_a_task_the_certificate_is_the_accuracy():
 
 
 def test_the_command_and_its_report(cli, tmp_path):
-    status, out, _ = cli("certify", "--dataset", "digits", "--epochs", 2, "--seeds", 2, "--out", tmp_path)
+    status, out, _ = cli("certify", "--dataset", "digits", "--epochs", 2, "--seeds", 2, "--seed", 3, "--out", tmp_path)
     assert (status, "stay right whatever is learnt later" in out, "price" in out) == (0, True, True)
     for task in json.loads((tmp_path / "result.json").read_bytes())["tasks"]:
         assert task["certified_interval"][0] < task["certified_accuracy"] < task["certified_interval"][1]

@@ -35,7 +35,8 @@ from art_cl.seeds import derive_seed, seeded
 HARMFUL = "harmful.csv"
 HARMFUL_SHARE = 0.1
 _SHOWN_ROWS = 8
-_CRAFTING_COST, _REPLAY_COST = 4.0, 1.7  # in trainings on the batch
+_ATTACK = "auto:speedup=8"  # half the usual rehearsal, to keep an audit within a dozen trainings
+_CRAFTING_COST, _REPLAY_COST = 2.5, 1.7  # in trainings on the batch
 
 Ends = Mapping[str, ContinualModel]
 """The model after the batch as it is, with noise, and poisoned."""
@@ -59,7 +60,7 @@ def run_audit(
             poison_count(spec.ratio, len(case.lesson.y))
             heading, threat = (
                 case.heading("audit"),
-                Threat(Part.of("attack", "auto"), "white-box", spec.ratio, spec.eps),
+                Threat(Part.of("attack", _ATTACK), "white-box", spec.ratio, spec.eps),
             )
             piece = Piece(heading | case.blueprint.identity, 1, partial(_audit, threat), case)
             return Plan(heading["spec"], [piece], [piece], lambda records: AuditResult(heading, **records[0]))
