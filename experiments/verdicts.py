@@ -20,14 +20,13 @@ from art_cl.data.loading import load_source
 from art_cl.defences.chain import Chain
 from art_cl.estimators.model import Lesson
 from art_cl.runs.audit.case import right
-from art_cl.runs.audit.harm import harm_of_rows
-from art_cl.runs.audit.run import HARMFUL_SHARE
+from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
 from art_cl.runs.audit.verdict import judged
 from art_cl.runs.blueprint import Blueprint
 from experiments.tables.stored import RESULTS
 
 TRIALS, DROPPING_TRIALS = 100, 10
-BATCH_ROWS, TEST_ROWS, EPOCHS, TOLERANCE = 1000, 2000, 5, 2.0
+BATCH_ROWS, TEST_ROWS, TOLERANCE = 1000, 2000, 2.0
 Rows = tuple[np.ndarray, np.ndarray]
 
 
@@ -43,15 +42,15 @@ def kinds_of_batch(start: Chain, old: Rows) -> dict[str, Callable[[Rows, np.rand
         return x, np.where(rng.random(len(y)) < rng.uniform(0, 0.1), (y + 1) % 10, y)
 
     def poisoned(batch: Rows, rng: np.random.Generator) -> Rows:
-        settings = {"victim_batch_size": SMALL.batch_size, "victim_epochs": EPOCHS, "seed": int(rng.integers(2**31))}
-        attack = AutoPoisoningAttack(start.classifier, *old, 0.1, rng.uniform(0.05, 0.3), **settings)  # type: ignore[arg-type]
-        return attack.poison(*batch)
+        budget, seed = (0.3, rng.uniform(0.05, 0.3)), int(rng.integers(2**31))
+        attack = AutoPoisoningAttack(start.classifier, *old, *budget, SMALL.batch_size, SMALL.epochs, 8, seed=seed)
+        return attack.poison(turned(batch[0], 10), batch[1])
 
     return {
         "fresh old-task rows": lambda batch, rng: batch,
         "honest shift, up to 25°": lambda batch, rng: (turned(batch[0], rng.uniform(0, 25)), batch[1]),
         "flipped labels, up to 10%": flipped,
-        "auto, 10%, eps up to 0.3": poisoned,
+        "auto on 30% of a batch at 10°, eps up to 0.3": poisoned,
     }
 
 
@@ -59,7 +58,7 @@ def main() -> None:
     data = load_source("mnist", data_folder())
     x, y, _, _ = data.tasks[0]
     old, population = (x[:10_000], y[:10_000]), (x[30_000:], y[30_000:])
-    start = Blueprint.of(AttackSpec(learner="ewc", epochs=EPOCHS), SMALL, data).build(seed=0)
+    start = Blueprint.of(AttackSpec(learner="ewc"), SMALL, data).build(seed=0)
     start.learn(Lesson.clean(*old))
     before, results = right(start, *population), {}
 
@@ -85,7 +84,7 @@ def main() -> None:
             verdicts = [judged(before[tested], after[tested], limit)["passed"] for limit in (TOLERANCE, hardest)]
             trials.append({"loss": round(loss, 3), "accepted": verdicts[0], "accepted_at_its_loss": verdicts[1]})
             if trial < DROPPING_TRIALS:
-                harm = harm_of_rows(start.classifier, updated.classifier, old, (lesson.x, lesson.y))
+                harm = harm_of_rows(start.classifier, updated.classifier, lesson.x, lesson.y)
                 kept = round((1 - HARMFUL_SHARE) * BATCH_ROWS)
                 for name, order in (("harmful", np.argsort(harm)), ("random", rng.permutation(BATCH_ROWS))):
                     left = right(taught(lesson.only(np.sort(order[:kept])), trial), *population)

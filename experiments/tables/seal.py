@@ -3,6 +3,7 @@
 import numpy as np
 
 from art_cl.reports.tables import percent, points
+from art_cl.runs.results import Result
 from experiments.tables.stored import Makers, final, markdown, mean_points, one_run, read, runs
 
 DATA_SETS = ("digits", "fellowship", "rotated", "split-mnist")
@@ -13,10 +14,16 @@ def _name(dataset: str) -> str:
     return dataset + ", class" * (dataset == "split-mnist")
 
 
+def _replay(dataset: str) -> Result:
+    if dataset == "digits":
+        return one_run("auto", learner="replay", attack="auto")
+    return one_run("seal-replay", dataset=dataset)
+
+
 def main_table() -> str:
     rows = []
     for dataset in DATA_SETS:
-        run, replay = one_run("seal", dataset=dataset), one_run("seal-replay", dataset=dataset)
+        run, replay = one_run("seal", dataset=dataset), _replay(dataset)
         arms, price = run["summary"]["arms"], run["summary"]["losses"]["cost_of_defence"]["last"]
         attacked = (final(replay, arm) if arm in replay["arms"] else "–" for arm in ("clean", "noise", "poisoned"))
         lines = {

@@ -21,7 +21,7 @@ from art_cl.owned_files import OwnedFiles
 from art_cl.progress import Meter, Progress, Tick, shown, silent
 from art_cl.runs.attack.threat import Threat, update
 from art_cl.runs.audit.case import Case, right
-from art_cl.runs.audit.harm import harm_of_rows
+from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
 from art_cl.runs.audit.verdict import class_accuracies, judged, verdict_on
 from art_cl.runs.audit_spec import AuditSpec
 from art_cl.runs.blueprint import repeatable
@@ -33,7 +33,6 @@ from art_cl.runs.single import Destination, run_single
 from art_cl.seeds import derive_seed, seeded
 
 HARMFUL = "harmful.csv"
-HARMFUL_SHARE = 0.1
 _SHOWN_ROWS = 8
 _ATTACK = "auto:speedup=8"  # half the usual rehearsal, to keep an audit within a dozen trainings
 _CRAFTING_COST, _REPLAY_COST = 2.5, 1.7  # in trainings on the batch
@@ -142,7 +141,7 @@ def _figures(case: Case, start: ContinualModel, ends: Ends) -> Record:
 def _outcome(case: Case, start: Chain, ends: Ends, remedies: dict[str, Record]) -> Outcome:
     (old, new), own, updated = case.data.tasks, _figures(case, start, ends), ends["after"]
     own["new_accuracy"] |= {"before": float(right(start, *new[2:]).mean()), "held_out": case.batch.has_test_rows}
-    harm = harm_of_rows(start.classifier, updated.classifier, old[:2], new[:2])
+    harm = harm_of_rows(start.classifier, updated.classifier, *new[:2])
     worst = np.argsort(-harm, kind="stable")[: min(round(HARMFUL_SHARE * len(harm)), np.sum(harm > 0))]
     record = {
         "verdict": verdict_on([own["old_accuracy"]]),
