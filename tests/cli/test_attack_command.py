@@ -82,7 +82,7 @@ def test_json_and_out_hold_the_result_and_the_poisons(cli, tmp_path, digits):
         ("--tasks 6", "too few for --tasks 6"),
         ("--scenario tusk", "did you mean 'task'"),
         ("--target-task first", "--target-task must be"),
-        ("--engine fused --learner replay", "The fused engine needs"),
+        ("--engine fused --learner derpp", "The fused engine needs"),
         ("--eps 8/0", "--eps"),
     ],
 )

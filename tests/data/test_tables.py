@@ -18,7 +18,8 @@ def read(tmp_path, content, label=None, columns=()):
     path = tmp_path / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     found = read_tables(find_layout(path), Reading(label, columns))
-    return found.tasks[0]["train"], found.tasks[0].get("test"), found.notes
+    parts = {part: (rows.x, rows.y) for part, rows in found.tasks[0].items()}
+    return parts["train"], parts.get("test"), found.notes
 
 
 @pytest.mark.parametrize(
