@@ -1,5 +1,7 @@
 """The tables of docs/seal.md."""
 
+from typing import Any
+
 import numpy as np
 
 from art_cl.reports.tables import percent, points
@@ -26,7 +28,7 @@ def main_table() -> str:
         run, replay = one_run("seal", dataset=dataset), _replay(dataset)
         arms, price = run["summary"]["arms"], run["summary"]["losses"]["cost_of_defence"]["last"]
         attacked = (final(replay, arm) if arm in replay["arms"] else "–" for arm in ("clean", "noise", "poisoned"))
-        lines = {
+        lines: dict[str, tuple[Any, ...]] = {
             "SI": (run, *(final(run, arm) for arm in ("clean", "noise", "poisoned")), "–", "–"),
             "replay": (replay, *attacked, "–", "–"),
             "SI, sealed": (
