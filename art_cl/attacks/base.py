@@ -15,7 +15,7 @@ from art_cl.estimators.preprocessing import to_tensor
 from art_cl.estimators.shielded import Shielded, nothing_settled
 from art_cl.progress import Tick, shown, silent
 from art_cl.training.anatomy import takes_tokens
-from art_cl.training.network import Network
+from art_cl.training.network import Network, class_of
 
 Proposal = tuple[np.ndarray, np.ndarray]
 """The indices of some rows, and new values for them."""
@@ -46,7 +46,7 @@ def random_rows(nb_rows: int, count: int, rng: np.random.Generator) -> np.ndarra
 
 def other_labels(labels: np.ndarray, network: Network, rng: np.random.Generator) -> np.ndarray:
     """For each label, one of the other classes of its head, all equally likely."""
-    own = labels if labels.ndim == 1 else labels.argmax(axis=1)
+    own = class_of(labels)
     head_of, wrong = network.heads.head_of(network.nb_classes), np.empty_like(own)
     for head in np.unique(head_of[own]):
         rivals, rows = np.flatnonzero(head_of == head), head_of[own] == head

@@ -12,6 +12,7 @@ from art_cl.attacks.base import Proposal, TargetedAttack, other_labels, random_r
 from art_cl.errors import InputError
 from art_cl.estimators.continual import trainee_of
 from art_cl.progress import Tick
+from art_cl.training.network import class_of
 
 _TRIGGER_ROWS = 500
 
@@ -32,7 +33,7 @@ class BorrowedAttack(TargetedAttack):
         given = np.arange(len(x)) if hasattr(self._attack, "percent_poison") else random_rows(len(x), count, rng)
         clean, labels = x[given], self._one_hot(y[given])
         rows, new_labels = map(np.asarray, self._run(clean.copy(), labels.copy(), rng))
-        if rows.shape != clean.shape or not np.array_equal(_classes(new_labels), _classes(labels)):
+        if rows.shape != clean.shape or not np.array_equal(class_of(new_labels), class_of(labels)):
             raise InputError(f"{self._name} is not clean-label: it must return the rows it got, under their labels.")
         changed = (rows != clean).reshape(len(rows), -1).any(axis=1)
         if changed.sum() > count + 1:  # it may round its share the other way
@@ -55,7 +56,3 @@ class BorrowedAttack(TargetedAttack):
 
     def _one_hot(self, y: np.ndarray) -> np.ndarray:
         return (y[:, None] == np.arange(self.estimator.nb_classes)).astype(np.float32) if y.ndim == 1 else y
-
-
-def _classes(y: np.ndarray) -> np.ndarray:
-    return y if y.ndim == 1 else y.argmax(axis=1)

@@ -6,7 +6,7 @@ from art_cl.data.labels import index_labels
 from art_cl.data.leaks import label_copies, numbers_rows
 from art_cl.data.readers import RawTask, Read, some
 from art_cl.data.scale import channels_first
-from art_cl.data.splits import row_keys
+from art_cl.data.splits import count_copies
 from art_cl.data.tasks import TEST_SHARE, Dataset, Task, split_task
 from art_cl.errors import InputError
 
@@ -23,7 +23,7 @@ def assemble(read: Read, where: str, channels: str | None) -> Dataset:
             _check_no_leak(*train, name)
         tasks.append(Task(*train, *test[0]) if test else split_task(*train))
         _check_task(tasks[-1], tasks[0], classes, name)
-        if test and (copies := _copies_across(tasks[-1])):
+        if test and (copies := count_copies(tasks[-1].x_test, tasks[-1].x_train)):
             notes[f"In {name}, {copies:,} of {len(test[0][1]):,} test rows are copies of training rows."] = None
     learnt = np.concatenate([task.y_train for task in tasks])
     if unlearnt := [classes[label] for label in np.setdiff1d(np.arange(len(classes)), learnt)]:
@@ -59,8 +59,3 @@ def _check_task(task: Task, first: Task, classes: tuple[str, ...], name: str) ->
     if not np.isin(task.y_test, task.y_train).any():
         train, test = (some([classes[label] for label in np.unique(y)]) for y in (task.y_train, task.y_test))
         raise InputError(f"In {name}, no test label ({test}) occurs in training ({train}).")
-
-
-def _copies_across(task: Task) -> int:
-    trained = set(row_keys(task.x_train))
-    return sum(key in trained for key in row_keys(task.x_test))

@@ -11,7 +11,7 @@ from art_cl.data.loading import read_files
 from art_cl.data.readers import Read, Reading, Rows, some
 from art_cl.data.readers.arrays import checked_rows
 from art_cl.data.scale import channels_first, in_units
-from art_cl.data.splits import row_keys
+from art_cl.data.splits import count_copies
 from art_cl.data.tasks import Dataset, Task
 from art_cl.errors import InputError
 from art_cl.progress import Progress
@@ -64,8 +64,7 @@ def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) ->
 
 
 def check_unseen(x_test: np.ndarray, batch: Batch, whose: str) -> None:
-    seen = set(row_keys(batch.task.x_train))
-    if count := sum(key in seen for key in row_keys(x_test)):
+    if count := count_copies(x_test, batch.task.x_train):
         raise InputError(
             f"{count:,} test rows of {whose} also occur in the batch, and so cannot judge it; remove them from one."
         )

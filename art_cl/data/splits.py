@@ -23,6 +23,12 @@ def row_keys(x: Any) -> list[bytes]:
     return [hashlib.sha1(content, usedforsecurity=False).digest() for content in contents]
 
 
+def count_copies(x: Any, among: Any) -> int:
+    """How many rows of `x` also occur in `among`."""
+    known = set(row_keys(among))
+    return sum(key in known for key in row_keys(x))
+
+
 def stratified_order(y: np.ndarray, seed: int = 0, sizes: np.ndarray | None = None) -> np.ndarray:
     """A random order in which every beginning holds the classes in their proportions. An item may stand for many."""
     shuffled = np.random.default_rng(seed).permutation(len(y))

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -16,6 +18,7 @@ SILENCED = -1e4
 """The logit of an output that does not compete. It is finite, so that a probability of 0 times it is 0."""
 
 Labelled = tuple[Tensor, Tensor]
+Labels = TypeVar("Labels", Tensor, np.ndarray)
 
 
 class Network:
@@ -158,5 +161,5 @@ class Network:
         return weight.grad
 
 
-def class_of(y: Tensor) -> Tensor:
+def class_of(y: Labels) -> Labels:
     return y if y.ndim == 1 else y.argmax(1)

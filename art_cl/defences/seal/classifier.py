@@ -190,8 +190,7 @@ class SealedClassifier(Shielded, MendedClassifier):
         return x, self._classes(y, len(x))
 
     def _classes(self, y: np.ndarray, nb_rows: int) -> np.ndarray:
-        labels = check_labels(self, y, nb_rows)
-        return labels if labels.ndim == 1 else labels.argmax(axis=1)
+        return class_of(check_labels(self, y, nb_rows))
 
     def _shaped(self, x: np.ndarray) -> np.ndarray:
         """Rows to be answered may lie outside `clip_values`."""
