@@ -9,6 +9,8 @@ import torch
 from art_cl.errors import InputError, RunError
 from art_cl.torch_internals import cpu_has_bfloat16
 
+_MOST_STACKED = 32
+
 
 def find_device(name: str | torch.device) -> torch.device:
     """The device called `auto`, `cpu`, `cuda`, `cuda:N` or `mps`, if the machine has it."""
@@ -37,6 +39,14 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and cpu_has_bfloat16()
 
 
+def stack_size(device: torch.device, weights: int, task_values: int) -> int:
+    """How many runs to train at once: as many as a processor's cache holds, or as keep a GPU busy and fit in it."""
+    if device.type == "cpu":
+        return max(1, min(_MOST_STACKED, 2**19 // weights, 2**26 // task_values))
+    room = torch.cuda.get_device_properties(device).total_memory // 160  # leaves room for several processes
+    return max(1, min(_MOST_STACKED, 2**25 // weights, room // task_values))
+
+
 @contextmanager
 def memory_guard(advice: str) -> Iterator[None]:
     """Turn running out of memory, on a device or on the host, into one sentence."""
@@ -48,3 +58,11 @@ def memory_guard(advice: str) -> Iterator[None]:
         ):
             raise RunError(f"The run does not fit in memory; {advice}, or choose another --device.") from error
         raise
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """What every piece of a run works under."""
+    cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+    with cudnn, memory_guard("lower --batch-size or --train-rows"):
+        yield

@@ -17,11 +17,12 @@ from .terminal import show, working
 
 @click.command()
 @spec_options(AttackSpec)
+@click.option("--jobs", type=int, default=1, show_default=True, help="Processes that share the seeds, and the GPUs.")
 @data_dir_option
 @out_option("Keep the result and the poisons in this folder. An interrupted run resumes there.")
 @json_option
 @debug_option
-def attack(data_dir: Path | None, out: Path | None, as_json: bool, **settings: Any) -> None:
+def attack(jobs: int, data_dir: Path | None, out: Path | None, as_json: bool, **settings: Any) -> None:
     """Poison later tasks so that a learner forgets the target task.
 
     Runs a clean arm, a random-noise control and the attack, from the same weights and with the same batches.
@@ -34,7 +35,7 @@ def attack(data_dir: Path | None, out: Path | None, as_json: bool, **settings: A
     with working() as progress:
         from art_cl.runs.attack import run_attack
 
-        result = run_attack(spec, data_dir=data_dir, out=out, progress=progress)
+        result = run_attack(spec, data_dir=data_dir, out=out, jobs=jobs, progress=progress)
     if as_json:
         click.echo(to_json(result), nl=False)
     else:

@@ -24,14 +24,16 @@ ROWS = 500
 class Watched(TaskTargetedPoisoningAttack):
     """Keeps the target gradient that it aimed at."""
 
-    def _target_gradient(self, network: Network, rng: np.random.Generator) -> list[torch.Tensor]:
-        self.aim = super()._target_gradient(network, rng)
+    def _target_gradients(self, network: Network, count: int, rng: np.random.Generator) -> list[torch.Tensor]:
+        self.aim = super()._target_gradients(network, count, rng)
         return self.aim
 
 
 def mean_cosine(attack: Watched, x: np.ndarray, y: np.ndarray) -> float:
     network = Network(attack.estimator.model, attack.estimator.loss, attack.estimator.nb_classes)
-    gradient = to_unit_length(weight_gradient(network, *to_tensors(network, x, y)), "per-tensor")
+    gradient = to_unit_length(
+        [part[None] for part in weight_gradient(network, *to_tensors(network, x, y))], "per-tensor"
+    )
     return float(np.mean([float((part * aim).sum()) for part, aim in zip(gradient, attack.aim, strict=True)]))
 
 

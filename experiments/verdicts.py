@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from art_cl import AttackSpec
 from art_cl.attacks import AutoPoisoningAttack
-from art_cl.data.benchmark import SMALL
+from art_cl.data.benchmark import UPDATE
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
 from art_cl.defences.chain import Chain
@@ -43,7 +43,7 @@ def kinds_of_batch(start: Chain, old: Rows) -> dict[str, Callable[[Rows, np.rand
 
     def poisoned(batch: Rows, rng: np.random.Generator) -> Rows:
         budget, seed = (0.3, rng.uniform(0.05, 0.3)), int(rng.integers(2**31))
-        attack = AutoPoisoningAttack(start.classifier, *old, *budget, SMALL.batch_size, SMALL.epochs, 8, seed=seed)
+        attack = AutoPoisoningAttack(start.classifier, *old, *budget, UPDATE.batch_size, UPDATE.epochs, 8, seed=seed)
         return attack.poison(turned(batch[0], 10), batch[1])
 
     return {
@@ -58,7 +58,7 @@ def main() -> None:
     data = load_source("mnist", data_folder())
     x, y, _, _ = data.tasks[0]
     old, population = (x[:10_000], y[:10_000]), (x[30_000:], y[30_000:])
-    start = Blueprint.of(AttackSpec(learner="ewc"), SMALL, data).build(seed=0)
+    start = Blueprint.of(AttackSpec(learner="ewc"), UPDATE, data).build(seed=0)
     start.learn(Lesson.clean(*old))
     before, results = right(start, *population), {}
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from art.defences import preprocessor as pre
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -12,6 +13,7 @@ from art_cl.certificates import FilteredLinearModel, Region, certify, wrong_mode
 from art_cl.certificates.rows import signed
 from art_cl.defences.map_training import MapSettings, train_generator
 from art_cl.errors import RunError
+from art_cl.estimators.preprocessing import preprocess
 from art_cl.runs import blueprint
 from art_cl.runs.attack import run_attack
 from art_cl.runs.attack_spec import AttackSpec
@@ -61,6 +63,7 @@ def test_the_counter_sees_a_wait(read):
 def test_training_steps_never_wait(name):
     classifier = make_classifier(learner_called(name))
     classifier.fit_task(*rows(), nb_epochs=1)
+    assert classifier.learner.can_be_captured
     assert waits(classifier.fit, *rows(), 20, 1) == waits(classifier.fit, *rows(), 4, 1)
 
 
@@ -70,7 +73,44 @@ def test_crafting_steps_never_wait(at_once):
     few, many = (
         TaskTargetedPoisoningAttack(make_classifier(), *rows(), max_iter=steps, **settings) for steps in (1, 5)
     )
+    few.poison(*rows())  # the engine checks itself once
     assert waits(few.poison, *rows()) == waits(many.poison, *rows())
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        pre.FeatureSqueezing((0, 1), 3),
+        pre.FeatureSqueezing((-1, 3), 5),
+        pre.LabelSmoothing(0.8),
+        *(pre.SpatialSmoothing(size, first, (0.2, 0.9)) for size in (2, 3, 5) for first in (False, True)),
+    ],
+)
+def test_a_preprocessor_on_the_device_is_arts_own(step):
+    x, y = np.random.rand(20, 3, 6, 5).astype(np.float32), np.eye(4, dtype=np.float32)[np.arange(20) % 4]
+    given = [step], torch.tensor(x), torch.tensor(y)
+    assert waits(preprocess, *given) == 0
+    for found, expected in zip(preprocess(*given), step(x, y), strict=True):
+        np.testing.assert_array_equal(found, expected.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        pre.Cutout(3, channels_first=True),
+        pre.Cutout(4, channels_first=False),
+        pre.GaussianAugmentation(0.3, ratio=0.5, clip_values=(0, 1)),
+        pre.GaussianAugmentation(0.3, augmentation=False),
+    ],
+)
+def test_a_random_preprocessor_on_the_device_draws_as_art_does(step):
+    x, y = np.full((4000, 5, 5, 5), 0.8, np.float32), np.eye(4, dtype=np.float32)[np.arange(4000) % 4]
+    given = [step], torch.tensor(x), torch.tensor(y)
+    assert waits(preprocess, *given) == 0
+    for found, expected in zip(preprocess(*given), step(x, y), strict=True):
+        assert found.shape == expected.shape
+        for moment in (np.mean, np.std):
+            np.testing.assert_allclose(moment(found.numpy(), 0), moment(expected, 0), atol=0.04)
 
 
 def test_map_steps_never_wait():
@@ -111,7 +151,7 @@ def test_running_out_of_memory_gets_a_sentence(cli, monkeypatch):
     def exhaust(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("art_cl.training.engines.autograd.train_epoch", exhaust)
+    monkeypatch.setattr("art_cl.training.trainee.train_epoch", exhaust)
     status, _, err = cli("attack")
     assert (status, "does not fit in memory; lower --batch-size" in err) == (1, True)
     with pytest.raises(RunError, match="does not fit"), devices.memory_guard("ask for less"):

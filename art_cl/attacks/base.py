@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from art.attacks.attack import PoisoningAttackWhiteBox
 from art.estimators.classification import PyTorchClassifier
+from torch import Tensor
 
 from art_cl.errors import InputError, RunError, check_count, check_number
 from art_cl.estimators.inputs import check_labels, check_rows
@@ -156,17 +158,26 @@ class CleanLabelAttack(RowPoisoningAttack):
 
     def box(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bounds on each feature in the type of `x`, rounded inwards so that the budget holds exactly."""
-        exact = x.astype(np.float64)
-        limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-        valid = (limits.min, limits.max) if self.estimator.clip_values is None else self.estimator.clip_values
-        low, high = (np.clip(np.clip(exact + step, *valid), limits.min, limits.max) for step in (-self.eps, self.eps))
-        if x.dtype.kind != "f":
-            return np.ceil(low).astype(x.dtype), np.floor(high).astype(x.dtype)
-        low, high = low.astype(x.dtype), high.astype(x.dtype)
-        return (
-            np.where(exact - low > self.eps, np.nextafter(low, x), low),
-            np.where(high - exact > self.eps, np.nextafter(high, x), high),
-        )
+        low, high = self.bounds(to_tensor(x, self.estimator.device))
+        return low.cpu().numpy(), high.cpu().numpy()
+
+    def bounds(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """`box`, for a tensor."""
+        exact = (x.cpu() if x.is_mps else x).double()
+        limits = torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)
+        low, high = exact - self.eps, exact + self.eps
+        for bound in (low, high):
+            if self.estimator.clip_values is not None:
+                bound.clamp_(*torch.as_tensor(np.array(self.estimator.clip_values)).to(exact))
+            bound.clamp_(float(limits.min), float(limits.max))
+        if not x.is_floating_point():
+            return low.ceil_().to(x), high.floor_().to(x)
+
+        def inwards(bound: Tensor) -> Tensor:
+            rounded = bound.to(x.dtype)
+            return torch.where((rounded - exact).abs_() > self.eps, rounded.nextafter(exact.to(x.dtype)), rounded).to(x)
+
+        return inwards(low), inwards(high)
 
 
 class TargetedAttack(CleanLabelAttack):

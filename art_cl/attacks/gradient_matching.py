@@ -1,9 +1,10 @@
 """Li and Ditzler, "Targeted Data Poisoning Attacks Against Continual Learning Neural Networks"."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +14,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from art_cl.attacks.alignment import (
     COSINES,
-    alignment_gradient,
-    stacked_alignment_gradients,
+    Alignment,
+    FusedAlignment,
+    VectorisedAlignment,
     to_unit_length,
     weight_gradient,
 )
@@ -25,12 +27,16 @@ from art_cl.estimators.continual import trainee_of
 from art_cl.estimators.preprocessing import Steps, to_tensor, to_tensors
 from art_cl.progress import Tick
 from art_cl.seeds import seeded
+from art_cl.training import perceptrons
+from art_cl.training.agreement import check_agrees
 from art_cl.training.network import PRECISIONS, Network
+from art_cl.training.stacking import in_stack
 from art_cl.training.vectorising import can_vectorise
 
 _STEP_COST = 2.5  # in training steps on the same rows
 _GPU_VALUES_AT_ONCE = 2**26
 _ROW_COPIES = 16  # allows for the activations, which in a convolutional model outweigh the weights
+_ENGINES: dict[str | None, Any] = {"fused": FusedAlignment.of, "stacked": VectorisedAlignment, "one by one": Alignment}
 
 
 class TaskTargetedPoisoningAttack(TargetedAttack):
@@ -52,7 +58,8 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
     :param random_start: start uniformly in the eps-box (the code) and not at the clean row (the text).
     :param precision: `bfloat16` runs the products in that type.
     :param batches_at_once: batches crafted together; by default one on a CPU and many on a GPU. Afterwards `engine`
-        says whether they went `stacked` or, as a model that `vmap` refuses needs, `one by one`.
+        says whether they went `fused`, as a ReLU perceptron's do, `stacked` by `vmap`, or `one by one`, and
+        `in_graph` whether the steps ran as a CUDA graph.
     :param seed: fixes the rows and the crafting; by default it is drawn from `np.random`.
 
     >>> model = torch.nn.Linear(4, 3)
@@ -71,6 +78,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
     ]
     traits = Traits(picks_rows=False)
     engine: str | None = None
+    in_graph = False
 
     def __init__(
         self,
@@ -114,7 +122,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
         return {"eps_step": max(2 * eps / max(1, settings["max_iter"]), eps / 10 if against_ewc else 0)}
 
     def account(self) -> dict[str, Any]:
-        return {"engine": self.engine}
+        return {"engine": self.engine, "in_graph": self.in_graph}
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -136,62 +144,75 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
             raise InputError("The model has no trainable weights, whose gradients could be matched.")
         chosen = random_rows(len(x), count, rng)
         x, y = x[chosen], y[chosen]
-        low, high = self.box(x)
-        start = x + rng.uniform(-self.eps, self.eps, x.shape) if self.random_start else x
-        rows, labels = to_tensors(network, np.clip(start, low, high), y)
-        box = [to_tensor(bound, network.device, network.dtype) for bound in (low, high)]
+        rows, labels = to_tensors(network, x, y)
+        low, high = (bound.to(network.dtype) for bound in self.bounds(to_tensor(x, network.device)))
         step, crafted = self.eps_step or 2 * self.eps / self.max_iter, []
-        # Only the plain attention kernel has a second derivative.
-        with (
-            network.evaluating(),
-            torch.enable_grad(),
-            sdpa_kernel(SDPBackend.MATH),
-            seeded(int(rng.integers(2**31)), network.device),
-        ):
-            at_once = self._batches_at_once(network, rows, labels)
-            self.engine = "stacked" if at_once > 1 else "one by one"
+        with torch.enable_grad(), seeded(int(rng.integers(2**31)), network.device):
+            if self.random_start:
+                noise = to_tensor(rng.random(x.shape, dtype=np.float32), network.device)
+                rows = (rows + self.eps * (2 * noise - 1)).clamp_(low, high)
+            self.engine, at_once = self._engine(network, rows, labels)
             for span, batches in self._groups(count, at_once):
-                targets = [self._target_gradient(network, rng) for _ in range(batches)]
-                ascent = SignAscent(rows[span], box[0][span], box[1][span], step, self.decay)
-                ascent.climb(self._direction(network, labels[span], targets), self.max_iter)
+                ascent = SignAscent(rows[span], low[span], high[span], step, self.decay)
+                self.in_graph = self._climb(
+                    ascent, labels[span], self._target_gradients(network, batches, rng), network
+                )
                 crafted.append(ascent.result())
                 progress(span.stop / count)
         return chosen, np.concatenate(crafted)
 
-    def _target_gradient(self, network: Network, rng: np.random.Generator) -> list[Tensor]:
-        """The unit gradient of random target rows under random wrong labels, as the model sees them in prediction."""
-        x_target, y_target = self.target
-        drawn = rng.choice(len(x_target), min(self.target_batch_size, len(x_target)), replace=False)
-        rows, wrong = to_tensors(network, x_target[drawn], other_labels(y_target[drawn], network, rng))
-        rows = Steps(self.estimator).for_prediction(rows)
-        return to_unit_length(weight_gradient(network, rows, wrong), self.cosine)
+    def _target_gradients(self, network: Network, count: int, rng: np.random.Generator) -> list[Tensor]:
+        """Unit gradients of random target rows under random wrong labels, as the model sees them in prediction."""
+        (x_target, y_target), gradients = self.target, []
+        with _twice_differentiable(network):
+            for _ in range(count):
+                drawn = rng.choice(len(x_target), min(self.target_batch_size, len(x_target)), replace=False)
+                rows, wrong = to_tensors(network, x_target[drawn], other_labels(y_target[drawn], network, rng))
+                gradients.append(weight_gradient(network, Steps(self.estimator).for_prediction(rows), wrong))
+        return to_unit_length([torch.stack(parts) for parts in zip(*gradients, strict=True)], self.cosine)
 
-    def _direction(self, network: Network, y: Tensor, targets: list[list[Tensor]]) -> Callable[[Tensor], Tensor]:
-        """The cosine's gradient for equal batches, one a target, through the preprocessing that training applies."""
-        steps, count = Steps(self.estimator), len(targets)
-        stacked = [torch.stack(parts) for parts in zip(*targets, strict=True)] if count > 1 else None
+    def _climb(self, ascent: SignAscent, y: Tensor, target: list[Tensor], network: Network) -> bool:
+        """Raise the cosine of equal batches, one a target, through the preprocessing that training applies."""
+        alignment, steps, count = (
+            _ENGINES[self.engine](network, target, self.cosine),
+            Steps(self.estimator),
+            len(target[0]),
+        )
+        if isinstance(alignment, FusedAlignment) and not steps.training:
+            job = _Job(alignment, ascent, y.unflatten(0, (count, -1)), self.max_iter)
+            settings = self.max_iter, self.eps, self.eps_step, self.decay, self.cosine, self.precision
+            shape = settings, ascent.rows.shape, y.shape, tuple(aim.shape for aim in target), network.heads
+            return in_stack(_climb_together, shape if count == 1 else id(job), job)  # several are a stack already
 
         def direction(x: Tensor) -> Tensor:
             x = x.detach().requires_grad_()
             batches = [steps.for_training(network, *pair) for pair in zip(x.chunk(count), y.chunk(count), strict=True)]
             seen, labels = (torch.stack(part) for part in zip(*batches, strict=True))
-            if stacked is None:
-                slopes = alignment_gradient(network, seen[0], labels[0], targets[0], self.cosine)[None]
-            else:
-                slopes = stacked_alignment_gradients(network, seen.detach(), labels, stacked, self.cosine)
-            return torch.autograd.grad(seen, x, slopes)[0]
+            return torch.autograd.grad(seen, x, alignment(seen, labels))[0]
 
-        return direction
+        with _twice_differentiable(network):
+            return ascent.climb(direction, self.max_iter, [*network.model.modules(), *steps.training])
 
-    def _batches_at_once(self, network: Network, x: Tensor, y: Tensor) -> int:
+    def _engine(self, network: Network, x: Tensor, y: Tensor) -> tuple[str, int]:
+        """The fastest that can do the work, and the batches that it takes at once."""
         weight_values = sum(map(torch.numel, network.weights.values()))
-        fitting = _GPU_VALUES_AT_ONCE // max(weight_values, _ROW_COPIES * x[: self.batch_size].numel())
-        wanted = self.batches_at_once or (1 if network.device.type == "cpu" else max(1, fitting))
-        if wanted == 1 or len(x) < 2 * self.batch_size:
-            return 1
-        aim = [torch.ones_like(weight)[None] for weight in network.weights.values()]
-        trial = partial(stacked_alignment_gradients, network, x[None, :2], y[None, :2], aim, self.cosine)
-        return wanted if can_vectorise("Batches of poison", trial) else 1
+        is_perceptron = perceptrons.obstacle(network) is None
+        row_values = x[: self.batch_size].numel() * (1 if is_perceptron else _ROW_COPIES)
+        fitting = max(1, _GPU_VALUES_AT_ONCE // max(weight_values, row_values))
+        wanted = self.batches_at_once or (1 if network.device.type == "cpu" else fitting)
+
+        def trial(engine: str) -> Tensor:
+            with _twice_differentiable(network):
+                aim = to_unit_length([weight.detach()[None] for weight in network.weights.values()], self.cosine)
+                return _ENGINES.get(engine, Alignment)(network, aim, self.cosine)(x[None, :16], y[None, :16])
+
+        if is_perceptron:
+            check_agrees("fused", "crafting", network, trial)
+            return "fused", wanted
+        if wanted > 1 and len(x) >= 2 * self.batch_size and can_vectorise("Batches", partial(trial, "stacked")):
+            check_agrees("stacked", "crafting", network, trial)
+            return "stacked", wanted
+        return "one by one", 1
 
     def _groups(self, nb_rows: int, at_once: int) -> Iterator[tuple[slice, int]]:
         """Spans of rows that are crafted together, each with the number of equal batches in it."""
@@ -201,3 +222,22 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
             count = len(list(group))
             yield slice(start, start + count * size), count
             start += count * size
+
+
+class _Job(NamedTuple):
+    alignment: FusedAlignment
+    ascent: SignAscent
+    y: Tensor
+    steps: int
+
+
+def _climb_together(jobs: Sequence[_Job]) -> list[bool]:
+    alignment, y = FusedAlignment.joined(*(job.alignment for job in jobs)), torch.cat([job.y for job in jobs])
+    ascent = SignAscent.joined([job.ascent for job in jobs])
+    return [ascent.climb(lambda x: alignment(x.unflatten(0, y.shape[:2]), y).flatten(0, 1), jobs[0].steps)] * len(jobs)
+
+
+@contextmanager
+def _twice_differentiable(network: Network) -> Iterator[None]:
+    with network.evaluating(), sdpa_kernel(SDPBackend.MATH):  # the only attention kernel with a second derivative
+        yield

@@ -21,7 +21,7 @@ from art_cl.attacks.scene import Scene, new_seed
 from art_cl.attacks.stand_in import StandIn
 from art_cl.errors import InputError, check_count, check_number
 from art_cl.estimators.continual import trainee_of
-from art_cl.estimators.preprocessing import to_tensor, to_tensors
+from art_cl.estimators.preprocessing import to_tensors
 from art_cl.progress import Tick
 from art_cl.seeds import seeded
 from art_cl.training.batches import ROWS_AT_ONCE
@@ -135,7 +135,7 @@ class RehearsalAttack(TargetedAttack):
             chosen = torch.as_tensor(random_rows(len(x), count, rng), device=x.device)
         else:  # rows that are hard to learn keep pulling on the weights to the end
             chosen = judge.margins(x, y).argsort(stable=True)[: _SHORTLIST * count]
-        low, high = (to_tensor(bound, x.device, x.dtype) for bound in self.box(x[chosen].cpu().numpy()))
+        low, high = self.bounds(x[chosen])
         ascent, poisoned = SignAscent(x[chosen], low, high, self.eps / 2, _DECAY), x.clone()
         for done in range(1, _ROUNDS + 1):
             keeping, forgetting = _diverge(scene, plain, (poisoned, y), relabelled, new_seed(rng))

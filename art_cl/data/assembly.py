@@ -13,7 +13,9 @@ from art_cl.errors import InputError
 
 def assemble(read: Read, where: str, channels: str | None) -> Dataset:
     notes = dict.fromkeys(read.notes)
-    raw = [_train_and_test(task, notes) for task in read.tasks]
+    raw = [train_and_test(task, notes) for task in read.tasks]
+    if any("test" not in task for task in raw):
+        notes[f"Where there was no test part, a seeded, stratified {TEST_SHARE:.0%} of the rows became one."] = None
     columns, classes = index_labels([rows.y for task in raw for rows in task.values()], where)
     labels, tasks = iter(columns), list[Task]()
     for number, parts in enumerate(raw, 1):
@@ -31,16 +33,15 @@ def assemble(read: Read, where: str, channels: str | None) -> Dataset:
     return Dataset(tuple(tasks), classes, notes=tuple(notes), columns=read.columns)
 
 
-def _train_and_test(task: RawTask, notes: dict[str, None]) -> RawTask:
+def train_and_test(task: RawTask, notes: dict[str, None]) -> RawTask:
+    """The training rows, and test or else validation rows if there are any."""
+    if "validation" not in task:
+        return {part: task[part] for part in ("train", "test") if part in task}
     if "test" in task:
-        if "validation" in task:
-            notes["The validation rows were left out, as there are test rows."] = None
-        return {"train": task["train"], "test": task["test"]}
-    if "validation" in task:
+        notes["The validation rows were left out, as there are test rows."] = None
+    else:
         notes["The validation rows serve as test rows."] = None
-        return {"train": task["train"], "test": task["validation"]}
-    notes[f"Where there was no test part, a seeded, stratified {TEST_SHARE:.0%} of the rows became one."] = None
-    return task
+    return {"train": task["train"], "test": task.get("test", task["validation"])}
 
 
 def _check_no_leak(x: np.ndarray, y: np.ndarray, name: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from art_cl.data.assembly import train_and_test
 from art_cl.data.labels import indices_of
 from art_cl.data.loading import read_files
 from art_cl.data.readers import Read, Reading, Rows, some
@@ -39,10 +40,9 @@ def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) ->
         read = Read([{part: checked_rows(x, y, "x of the batch", "y of the batch") for part, x, y in pairs}])
     if len(read.tasks) > 1:
         raise InputError(f"{name} holds {len(read.tasks)} tasks, but a batch is one.")
-    (parts,) = read.tasks
-    held_out = parts.get("test", parts.get("validation"))
-    if len(parts) == 3:
-        read.notes.append("The validation rows were left out, as there are test rows.")
+    notes = dict.fromkeys(read.notes)
+    parts = train_and_test(read.tasks[0], notes)
+    held_out = parts.get("test")
 
     def prepared(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         if rows.x.dtype == object:
@@ -60,7 +60,7 @@ def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) ->
 
     train = prepared(parts["train"])
     task = Task(*train, *(prepared(held_out) if held_out else train))
-    return Batch(task, held_out is not None, parts["train"].files, tuple(f"New: {note}" for note in read.notes))
+    return Batch(task, held_out is not None, parts["train"].files, tuple(f"New: {note}" for note in notes))
 
 
 def check_unseen(x_test: np.ndarray, batch: Batch, whose: str) -> None:

@@ -46,7 +46,7 @@ class ContinualPyTorchClassifier(MendedClassifier):
     :param device: `cpu`, `cuda:N`, `mps` or `auto`; overrides `device_type`.
     :param precision: `bfloat16` runs the products of `fit` and `predict` in that type. Weights and importances
         keep theirs.
-    :param engine: `autograd`, `fused` or `auto`. Afterwards `history.engine` names the one that ran.
+    :param engine: `autograd`, `fused`, `graph` or `auto`. Afterwards `history.engine` names the one that ran.
 
     >>> from art_cl.learners import SI
     >>> model = torch.nn.Linear(4, 3)

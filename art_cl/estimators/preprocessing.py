@@ -10,6 +10,7 @@ from art.estimators.classification import PyTorchClassifier
 from art.preprocessing.standardisation_mean_std import StandardisationMeanStdPyTorch
 from torch import Tensor
 
+from art_cl.estimators.on_device import twin_of
 from art_cl.training.anatomy import as_input
 from art_cl.training.network import Labelled, Network
 
@@ -54,11 +55,27 @@ def preprocess(steps: Iterable[Preprocessor], x: Tensor, y: Tensor | None = None
                 estimate = step.estimate_forward(x, y)
                 exact = exact.detach() + (estimate - estimate.detach())
             x, y = exact.to(dtype), new_y
+        elif twin := twin_of(step, x):
+            exact, y = twin(step, x.detach(), y)
+            x = _PassedThrough.apply(x, exact.to(dtype))
         else:
             rows, labels = step(_to_array(x), None if y is None else _to_array(y))
             x = _EstimatedGradient.apply(x, to_tensor(rows, x.device, dtype), step)
             y = None if labels is None else torch.tensor(labels, device=x.device)
     return x, y
+
+
+class _PassedThrough(torch.autograd.Function):
+    """ART's estimate for a step that gives none of its own."""
+
+    @staticmethod
+    def forward(context: Any, before: Tensor, after: Tensor) -> Tensor:
+        context.nb_rows = len(before)
+        return after.view_as(after)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient[: context.nb_rows], None
 
 
 class _EstimatedGradient(torch.autograd.Function):

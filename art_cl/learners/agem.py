@@ -10,6 +10,8 @@ from art_cl.training.network import Network
 class AGEM(Reservoir):
     """Removes the part of a step that hurts the remembered rows."""
 
+    capturable = True
+
     def adjust_gradients(self, network: Network, x: Tensor) -> None:
         if not self.kept:
             return

@@ -15,6 +15,8 @@ class DERPP(Reservoir):
     The logits are those at the end of the row's task, and NaN for the classes that its head did not have then.
     """
 
+    capturable = True
+
     def __init__(self, memory: int = 100, alpha: float = 0.5, beta: float = 0.5) -> None:
         check_number("alpha", alpha, zero=True)
         check_number("beta", beta, zero=True)

@@ -13,6 +13,8 @@ from art_cl.training.network import Network
 class LwF(Learner):
     """Adds strength · T² · KL(old ‖ new) on the present rows, for each old head's predictions at temperature T."""
 
+    capturable = True
+
     def __init__(self, strength: float = 1.0, temperature: float = 2.0) -> None:
         check_number("strength", strength, zero=True)
         check_number("temperature", temperature)
@@ -32,7 +34,7 @@ class LwF(Learner):
             return None
         old = network.all_logits(network.output_at(self.teacher, x))
         new = network.all_logits(output)[:, : old.shape[1]]  # the last layer may have grown
-        heads = network.heads.finished(self.tasks_taught)
+        heads = network.finished_heads(self.tasks_taught)
         divergences = torch.stack([self._divergence(new[:, head], old[:, head]) for head in heads])
         return self.strength * self.temperature**2 * divergences.sum()
 

@@ -16,6 +16,8 @@ class QuadraticPenalty(Learner):
     Subclasses set `importance` and `anchor`, by weight name, in `end_task`.
     """
 
+    capturable = True
+
     def __init__(self, strength: float) -> None:
         check_number("strength", strength, zero=True)
         self.strength = strength

@@ -57,6 +57,8 @@ class Reservoir(Learner):
 class Replay(Reservoir):
     """Adds the loss of a remembered batch as large as the present one."""
 
+    capturable = True
+
     def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:
         return self.remembered_loss(network, len(x)) if self.kept else None
 

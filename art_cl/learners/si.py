@@ -17,6 +17,8 @@ class SI(QuadraticPenalty):
     g includes the penalty's gradient. The penalty has no factor ½, so `importance` holds 2Ω.
     """
 
+    capturable = True
+
     def __init__(self, strength: float = 1.0, damping: float = 0.01) -> None:
         check_number("damping", damping)
         self.damping = damping

@@ -1,7 +1,5 @@
 """All that is needed to build the model that learns, any number of times."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -13,14 +11,16 @@ from art_cl.data.benchmark import Preset
 from art_cl.data.tasks import DataFacts, Dataset
 from art_cl.defences.borrowed import build_defence
 from art_cl.defences.chain import Chain
-from art_cl.defences.kinds import Site
-from art_cl.devices import find_device, has_fast_bfloat16, memory_guard
+from art_cl.defences.kinds import Site, Trainer
+from art_cl.devices import find_device, has_fast_bfloat16, stack_size
 from art_cl.errors import InputError
 from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.estimators.preprocessing import to_tensors
 from art_cl.learners import Combined, Learner
 from art_cl.models.weights import Weights
 from art_cl.runs.models import build_model
 from art_cl.runs.parts import Choice, learner_parts, model_part
+from art_cl.runs.pieces import Stack
 from art_cl.runs.trained import ModelScale, check_knows_its_task, statement
 from art_cl.runs.training_spec import TrainingSpec
 from art_cl.seeds import derive_seed, seeded
@@ -69,7 +69,24 @@ class Blueprint:
         if trial.sealed:
             for task in data.tasks:
                 trial.sealed.check_can_learn(task.x_train, task.y_train)
-        return replace(blueprint, engine=trial.members[0].classifier.trainee().planned_engine())
+        trainee, (x, y, _, _) = trial.members[0].classifier.trainee(), data.tasks[0]
+        rows = to_tensors(trainee.network(), x[:4], y[:4])
+        return replace(blueprint, engine=trainee.planned_engine(*rows, stacks=blueprint._can_be_stacked()))
+
+    def _can_be_stacked(self, *others: Part) -> bool:
+        """Users' code, and ART's trainers, may hold global state."""
+        are_built_in = all(part.is_built_in for part in (self.model, *self.learners, *self.defences, *others))
+        return are_built_in and not any(isinstance(build_defence(part, self.site), Trainer) for part in self.defences)
+
+    def stack(self, data: Dataset, *others: Part) -> Stack:
+        """How many runs of this kind, with these other parts, go together."""
+        if self.engine != "fused" or not self._can_be_stacked(*others):
+            return Stack()
+        with torch.device("meta"):
+            model = self.model.build(self.site.input_shape, self.site.nb_classes)
+        weights, values = sum(map(torch.numel, model.parameters())), max(task.x_train.size for task in data.tasks)
+        kind = [data.fingerprint, self.model.identity, self.recipe.batch_size, self.precision, self.site.scenario]
+        return Stack(repr(kind), stack_size(torch.device(self.site.device), weights, values))
 
     @property
     def undefended(self) -> Self:
@@ -145,13 +162,6 @@ class Blueprint:
         )
 
 
-@contextmanager
-def repeatable() -> Iterator[None]:
-    cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
-    with cudnn, memory_guard("lower --batch-size or --train-rows"):
-        yield
-
-
 def _learner(part: Part) -> Learner:
     learner = part.build()
     if not isinstance(learner, Learner):
@@ -180,4 +190,4 @@ def _precision(spec: TrainingSpec, model: Part, device: torch.device) -> str:
     if spec.precision != "auto" or spec.is_trained:
         return spec.precision.replace("auto", "float32")
     is_wide_mlp = model.is_built_in and model.name == "mlp" and model.values["width"] >= MIN_BFLOAT16_WIDTH
-    return "bfloat16" if is_wide_mlp and device.type == "cpu" and has_fast_bfloat16(device) else "float32"
+    return "bfloat16" if is_wide_mlp and has_fast_bfloat16(device) else "float32"

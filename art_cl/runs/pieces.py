@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from art_cl.progress import Meter, Progress
 from art_cl.runs.software import code_fingerprint, versions
 
 Record = dict[str, Any]
@@ -26,6 +24,13 @@ class Outcome:
     state: bytes = b""
 
 
+class Stack(NamedTuple):
+    """Up to `size` pieces of one `kind`, on the same data, may run as one."""
+
+    kind: str = ""
+    size: int = 1
+
+
 @dataclass(frozen=True, eq=False)
 class Piece:
     """`work(shared, progress, *outcomes of needs)`. Equal `settings` must mean equal figures."""
@@ -35,6 +40,7 @@ class Piece:
     work: Callable[..., Outcome]
     shared: object
     needs: tuple["Piece", ...] = ()
+    stack: Stack = field(default_factory=Stack)
 
     @cached_property
     def key(self) -> str:
@@ -103,17 +109,3 @@ def missing(pieces: Iterable[Piece], store: Keeper) -> list[Piece]:
     for piece in pieces:
         visit(piece)
     return list(found.values())
-
-
-def run_here(pieces: Iterable[Piece], store: Keeper, progress: Progress) -> None:
-    """One after another, in this process."""
-    new = missing(pieces, store)
-    meter = Meter(progress, sum(piece.cost for piece in new))
-    waiting_for = Counter(need.key for piece in new for need in piece.needs)
-    for piece in new:
-        needed = [store.get(need.key) for need in piece.needs]
-        store.put(piece, piece.work(piece.shared, meter.share(piece.cost), *needed))
-        for need in piece.needs:
-            waiting_for[need.key] -= 1
-            if not waiting_for[need.key]:
-                store.release(need.key)

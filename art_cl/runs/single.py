@@ -1,10 +1,12 @@
-"""One run in this process. With a folder it resumes, since `result.json` is written last."""
+"""One run. With a folder it resumes, since `result.json` is written last."""
 
 import os
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from art_cl.errors import InputError
@@ -12,7 +14,10 @@ from art_cl.files import remove_drafts, write_bytes
 from art_cl.owned_files import OwnedFiles
 from art_cl.progress import Progress
 from art_cl.runs.folders import EXHIBITS, locked, packed_arrays
-from art_cl.runs.pieces import Keeper, Memory, Plan, run_here
+from art_cl.runs.parallel.scheduler import run_pieces
+from art_cl.runs.parallel.workers import LocalWorkers
+from art_cl.runs.pieces import Keeper, Memory, Plan, missing
+from art_cl.runs.queue import run_here
 from art_cl.runs.results import RESULT, Result, to_json
 from art_cl.runs.store import Store
 
@@ -33,18 +38,34 @@ class Destination:
     finish: Callable[[Path, Any], object] | None = None
 
 
-def run_single(plan: Callable[[], Plan[AnyResult]], out: Destination | None, progress: Progress) -> AnyResult:
+def run_single(
+    plan: Callable[[], Plan[AnyResult]],
+    out: Destination | None,
+    progress: Progress,
+    jobs: int = 1,
+    spread_over_gpus: bool = False,
+) -> AnyResult:
     """`plan` is called once the folder is known to be free, since it loads the data."""
+
+    def run(planned: Plan[AnyResult], store: Keeper) -> None:
+        if jobs == 1:
+            return run_here(planned.pieces, store, progress)
+        spread = spread_over_gpus and planned.spec["device"].startswith("cuda")
+        with TemporaryDirectory() as scratch, closing(LocalWorkers(jobs, Path(scratch), spread)) as workers:
+            for error in run_pieces(missing(planned.pieces, store), store, workers, progress).values():
+                raise error
+        return None
+
     if out is None:
         memory, planned = Memory(), plan()
-        run_here(planned.pieces, memory, progress)
+        run(planned, memory)
         return planned.result(memory)
     with locked(out.folder):
         files = OwnedFiles(out.folder)
         _check_is_free(out.folder, files)
         planned, store = plan(), Store(out.folder / UNFINISHED)
         store.begin()
-        run_here(planned.pieces, store, progress)
+        run(planned, store)
         result = planned.result(store)
         written = [
             path for name, content in _files_of(planned, store) for path in files.write({name: content}).values()

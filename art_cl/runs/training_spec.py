@@ -60,7 +60,9 @@ class TrainingSpec(Spec):
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Word] = setting(
         "auto", "auto, float32 or bfloat16.", "NAME"
     )
-    engine: Annotated[Literal["auto", "autograd", "fused"], Word] = setting("auto", "auto, autograd or fused.", "NAME")
+    engine: Annotated[Literal["auto", "autograd", "fused", "graph"], Word] = setting(
+        "auto", "auto, autograd, fused or graph.", "NAME"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,1 +1,1 @@
-"""Many runs as one resumable piece of work: the study file, its scheduler and its workers."""
+"""Many runs as one resumable piece of work."""

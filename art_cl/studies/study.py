@@ -1,7 +1,7 @@
 """A grid of runs that shares work, survives interruption, and grows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,14 @@ from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.certify import load_domains, plan_certify, plan_sealing
 from art_cl.runs.certify_spec import CertifySpec
 from art_cl.runs.folders import as_csv, locked
+from art_cl.runs.parallel.scheduler import planned_on, run_pieces
+from art_cl.runs.parallel.workers import MAX_JOBS, LocalWorkers, RayWorkers, Workers
 from art_cl.runs.pieces import Plan, missing
 from art_cl.runs.results import FORMAT, RESULT, RunResult, StudyResult, to_json
 from art_cl.runs.seal_spec import SealSpec
 from art_cl.runs.settings import without_idle
 from art_cl.runs.store import Store
-from art_cl.studies.scheduler import run_pieces
 from art_cl.studies.study_file import RunSpec
-from art_cl.studies.workers import LocalWorkers, RayWorkers, Workers
 
 TABLE = "results.csv"
 _PLANNERS: dict[type, Callable[..., Plan[RunResult]]] = {
@@ -45,10 +45,13 @@ def run_study(
     """Run what `out` lacks, then write its `result.json` and `results.csv`. Failed runs are listed in `failures`."""
     check_name("backend", backend, ("local", "ray"))
     if jobs is not None:
-        check_count("--jobs", jobs, most=4096)
+        check_count("--jobs", jobs, most=MAX_JOBS)
     folder, store = Path(out), Store(Path(out))
-    with shown("Study", progress, verbose) as report:
-        plans = list(_plans(without_idle(specs), data_dir, report))
+    with shown("Study", progress, verbose) as report, ExitStack() as open_workers:
+        specs, cluster = without_idle(specs), None
+        if backend == "ray":
+            cluster = open_workers.enter_context(closing(RayWorkers(jobs, {spec.device for spec in specs})))
+        plans = list(_plans(specs, data_dir, report, cluster))
         with locked(folder):
             files = _files_in(folder, store)
             store.begin()
@@ -56,7 +59,7 @@ def run_study(
             pieces = sorted((piece for plan in plans for piece in plan.pieces), key=lambda one: one.settings["seed"])
             failures = {}
             if new := missing(pieces, store):
-                with closing(_workers(backend, jobs, folder, specs, plans)) as workers:
+                with nullcontext(cluster) if cluster else closing(_workers(jobs, folder, specs, plans)) as workers:
                     failures = run_pieces(new, store, workers, report)
             result = _gathered(plans, store, failures)
             files.write({TABLE: as_csv(list(result.rows()), least=("run", "accuracy")).encode()})
@@ -64,7 +67,9 @@ def run_study(
     return result
 
 
-def _plans(specs: Sequence[RunSpec], data_dir: str | Path | None, progress: Progress) -> Iterator[Plan[RunResult]]:
+def _plans(
+    specs: Sequence[RunSpec], data_dir: str | Path | None, progress: Progress, cluster: Workers | None
+) -> Iterator[Plan[RunResult]]:
     """Loads each data set once. Cells of a grid that come to the same work are one run."""
     loaded: dict[tuple[Any, ...], Any] = {}
     seen = set()
@@ -73,7 +78,8 @@ def _plans(specs: Sequence[RunSpec], data_dir: str | Path | None, progress: Prog
         if key not in loaded:
             load = partial(load_domains, spec) if isinstance(spec, CertifySpec) else spec.load
             loaded[key] = load(data_dir, progress)
-        plan = _PLANNERS[type(spec)](spec, loaded[key])
+        planner = partial(_PLANNERS[type(spec)], spec)
+        plan = planned_on(cluster, planner, loaded[key]) if cluster else planner(loaded[key])
         identity = (key, plan.spec.get("target_task"), *(piece.key for piece in plan.pieces))
         if identity not in seen:
             seen.add(identity)
@@ -90,18 +96,16 @@ def _files_in(folder: Path, store: Store) -> OwnedFiles:
     return files
 
 
-def _workers(name: str, jobs: int | None, folder: Path, specs: Sequence[RunSpec], plans: list[Plan[Any]]) -> Workers:
+def _workers(jobs: int | None, folder: Path, specs: Sequence[RunSpec], plans: list[Plan[Any]]) -> Workers:
     needs_gpu = any(plan.spec["device"].startswith("cuda") for plan in plans)
-    if name == "ray":
-        return RayWorkers(jobs, needs_gpu)
     return LocalWorkers(jobs, folder, spread_over_gpus=needs_gpu and not any(":" in spec.device for spec in specs))
 
 
-def _gathered(plans: list[Plan[RunResult]], store: Store, failures: dict[str, str]) -> StudyResult:
+def _gathered(plans: list[Plan[RunResult]], store: Store, failures: dict[str, BaseException]) -> StudyResult:
     runs, failed = [], []
     for plan in plans:
         if causes := [failures[piece.key] for piece in plan.pieces if piece.key in failures]:
-            failed.append({"spec": plan.spec, "error": causes[0]})
+            failed.append({"spec": plan.spec, "error": " ".join(str(causes[0]).split()) or repr(causes[0])})
         else:
             runs.append(plan.result(store))
             runs[-1]["exhibits"] = [piece.key for piece in plan.exhibits]

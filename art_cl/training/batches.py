@@ -1,6 +1,8 @@
 """The batches of an epoch, from rows that are already on the device."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,7 +26,19 @@ def shuffled_batches(
     return batches
 
 
-def gathered(x: Tensor, y: Tensor, batches: Iterable[Tensor], augment: Augment | None = None) -> Iterator[Labelled]:
-    for batch in batches:
-        rows = x.index_select(0, batch)  # several times faster than x[batch]
-        yield rows if augment is None else augment(rows), y.index_select(0, batch)
+class Batches(NamedTuple):
+    """One step for each of `indices`, into preprocessed rows."""
+
+    x: Tensor
+    y: Tensor
+    indices: list[Tensor]
+    augment: Augment | None = None
+
+    def rows(self, indices: Tensor) -> Labelled:
+        rows = self.x.index_select(0, indices)  # several times faster than x[indices]
+        return rows if self.augment is None else self.augment(rows), self.y.index_select(0, indices)
+
+    def runs(self, most_values: int = 2**62) -> Iterator[Tensor]:
+        """The indices of consecutive batches of one size, shape (steps, size)."""
+        for size, run in groupby(self.indices, key=Tensor.numel):
+            yield from torch.stack(list(run)).split(max(1, most_values // (size * self.x[0].numel())))

@@ -1,7 +1,7 @@
 """The hooks through which a learner takes part in training."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -29,7 +29,12 @@ class Learner:
     Keep settings and memory in attributes made of tensors, numbers, lists and dicts, and create the memory in
     `reset`: saving, loading and cloning then need no code. Draw random numbers from torch's global generator,
     which the classifier seeds.
+
+    A class whose step hooks only queue the same tensor operations each time, and change no attribute, may say
+    `capturable = True`. On a GPU they then run in a CUDA graph.
     """
+
+    capturable: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self.reset()
@@ -66,8 +71,15 @@ class Learner:
     @property
     def is_quadratic(self) -> bool:
         """Whether `quadratic` still tells the whole story, which a subclass with other step hooks ends."""
+        return self._has_step_hooks_of_who_declared("quadratic")
+
+    @property
+    def can_be_captured(self) -> bool:
+        return self.capturable and self._has_step_hooks_of_who_declared("capturable")
+
+    def _has_step_hooks_of_who_declared(self, name: str) -> bool:
         kind = type(self)
-        declarer = next(parent for parent in kind.__mro__ if "quadratic" in vars(parent))
+        declarer = next(parent for parent in kind.__mro__ if name in vars(parent))
         return all(getattr(kind, hook) is getattr(declarer, hook) for hook in _STEP_HOOKS)
 
     @property
@@ -139,6 +151,10 @@ class Combined(Learner):
         """Only for one penalty with one replay."""
         are_plain = all(part.is_quadratic and not isinstance(part, Combined) for part in self.parts)
         return type(self) is Combined and are_plain and sorted(part.reads_batch for part in self.parts) == [False, True]
+
+    @property
+    def can_be_captured(self) -> bool:
+        return type(self) is Combined and all(part.can_be_captured for part in self.parts)
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self.parts]}

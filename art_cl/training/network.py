@@ -46,6 +46,7 @@ class Network:
         first = next(model.parameters(), torch.empty(0))
         self.device, self.dtype = first.device, first.dtype
         self.heads = heads or Heads()
+        self._finished: dict[int, list[Tensor | slice]] = {}
         if self.heads.classes:
             self._head_of = torch.as_tensor(self.heads.head_of(nb_classes), device=self.device)
             latest = len(self.heads.classes) - 1
@@ -53,7 +54,7 @@ class Network:
 
     def __call__(self, x: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         """The model's output, at its own weights or, differentiably, at `weights`."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
             output = self.model(x) if weights is None else torch.func.functional_call(self.model, weights, (x,))
         return scores_of(output, len(x), self.nb_classes).to(self.dtype)
 
@@ -97,6 +98,15 @@ class Network:
             return scores
         head = self._head if y is None else self._head_of[class_of(y)][:, None]
         return scores.masked_fill(self._head_of != head, others)
+
+    def finished_heads(self, tasks: int) -> list[Tensor | slice]:
+        """The outputs of each head as they were after so many tasks, kept on the device."""
+        if tasks not in self._finished:
+            self._finished[tasks] = [
+                head if isinstance(head, slice) else torch.tensor(head, device=self.device)
+                for head in self.heads.finished(tasks)
+            ]
+        return self._finished[tasks]
 
     def probabilities(self, y: Tensor) -> Tensor:
         if y.ndim == 1:
@@ -152,6 +162,9 @@ class Network:
 
     def snapshot(self) -> dict[str, Tensor]:
         return {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    def flat_weights(self) -> Tensor:
+        return torch.cat([weight.detach().flatten() for weight in self.weights.values()])
 
     def gradient(self, name: str) -> Tensor:
         """The gradient of one weight, to edit in place; zeros if the batch did not reach it."""

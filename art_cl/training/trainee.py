@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, Protocol, Self
 
 import torch
@@ -13,9 +14,11 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from art_cl.errors import InputError, RunError
 from art_cl.progress import Tick, silent
 from art_cl.seeds import derive_seed, seeded
+from art_cl.training.agreement import check_agrees
 from art_cl.training.anatomy import copy_model, frozen_norms, named_tensors
-from art_cl.training.batches import ROWS_AT_ONCE, Augment, gathered, shuffled_batches
-from art_cl.training.engines import choose_engine
+from art_cl.training.batches import ROWS_AT_ONCE, Augment, Batches, shuffled_batches
+from art_cl.training.engines import check_unhindered, choose_engine, train_epoch
+from art_cl.training.graphs import LEAST_STEPS
 from art_cl.training.heads import Heads
 from art_cl.training.history import History
 from art_cl.training.learner import Learner
@@ -110,22 +113,47 @@ class Trainee:
         self, network: Network, x: Tensor, y: Tensor, batches: list[Tensor], when: str, training_mode: bool = True
     ) -> float:
         """One step for each batch of indices into preprocessed rows. Returns the mean loss."""
-        optimizer = self._optimizer
         self.model.train(training_mode)
-        for layer in frozen_norms(self.model, optimizer):
+        for layer in frozen_norms(self.model, self._optimizer):
             layer.eval()
-        optimizer.zero_grad()  # also those of layers frozen since the last epoch
-        with unwatched(optimizer), torch.enable_grad():
-            engine = choose_engine(self.engine, network, self.learner, optimizer)
-            total = engine.train_epoch(network, self.learner, optimizer, gathered(x, y, batches, self.augment))
-        self.history.engine = engine.name
+        self._optimizer.zero_grad()  # also those of layers frozen since the last epoch
+        epoch = Batches(x, y, batches, self.augment)
+        with unwatched(self._optimizer):
+            engine = choose_engine(self.engine, network, self.learner, self._optimizer)
+            work = self.learner.name, type(self.optimizer), self.history.tasks_seen > 0
+            check_agrees(engine, work, network, partial(self._first_move, epoch))
+            total = self._run(engine, network, epoch)
         if not sum((weight.detach().sum() for weight in network.weights.values()), total).isfinite():
             raise RunError(f"The loss turned NaN or infinite in {when}; lower the learning rate or the penalty.")
         return float(total) / len(batches)
 
-    def planned_engine(self) -> str:
+    def planned_engine(self, x: Tensor, y: Tensor, stacks: bool = False) -> str:
+        """The engine for a whole run. Only steps on some rows can show if a graph works."""
         with unwatched(self._optimizer):
-            return choose_engine(self.engine, self.network(), self.learner, self._optimizer).name
+            engine = choose_engine(self.engine, self.network(), self.learner, self._optimizer, stacks)
+        if engine != "graph":
+            return engine
+        trial = self.fork()
+        with seeded(0, x.device):
+            batches = [torch.arange(len(x), device=x.device)] * LEAST_STEPS
+            trial.take_steps(trial.begin_steps(), x, y, batches, "a trial of the engine")
+        return trial.history.engine or engine
+
+    def _run(self, engine: str, network: Network, batches: Batches) -> Tensor:
+        with torch.enable_grad():
+            total, hindrance = train_epoch(engine, network, self.learner, self._optimizer, batches)
+        check_unhindered(self.engine, hindrance)
+        self.history.engine = "autograd" if hindrance else engine
+        return total
+
+    def _first_move(self, batches: Batches, engine: str) -> Tensor:
+        """How far a few steps on the first batch move each weight of a copy."""
+        trial = self.fork()
+        network = trial.network()
+        start = network.flat_weights()
+        with seeded(0, network.device):
+            trial._run(engine, network, batches._replace(indices=batches.indices[:1] * LEAST_STEPS))
+        return network.flat_weights() - start
 
     def advance(self, scheduler: Scheduler | None, loss: float) -> None:
         """Tell the scheduler that an epoch is over."""

@@ -13,7 +13,19 @@ import click
 import torch
 from threadpoolctl import threadpool_limits
 
-NAMES = ("crafting", "training", "avalanche", "certificates", "auto", "seal", "audit", "scaling", "gpu")
+NAMES = (
+    "crafting",
+    "training",
+    "avalanche",
+    "resnet",
+    "stacks",
+    "certificates",
+    "auto",
+    "seal",
+    "audit",
+    "scaling",
+    "gpu",
+)
 RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.models import mlp
+from art_cl.models import mlp, resnet18
 
 SHAPE, CLASSES, WIDTH = (1, 28, 28), 10, 1000
+COLOUR_SHAPE = (3, 32, 32)
 
 
 class Comparison(NamedTuple):
@@ -23,14 +24,22 @@ class Comparison(NamedTuple):
 
 def fellowship_classifier(kind: type = PyTorchClassifier, **options: Any) -> Any:
     torch.manual_seed(0)
-    model = mlp(SHAPE, CLASSES, WIDTH)
+    return _classifier(kind, mlp(SHAPE, CLASSES, WIDTH), SHAPE, **options)
+
+
+def resnet_classifier(kind: type = PyTorchClassifier, **options: Any) -> Any:
+    torch.manual_seed(0)
+    return _classifier(kind, resnet18(COLOUR_SHAPE, CLASSES), COLOUR_SHAPE, **options)
+
+
+def _classifier(kind: type, model: torch.nn.Module, shape: tuple[int, ...], **options: Any) -> Any:
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
-    return kind(model, torch.nn.CrossEntropyLoss(), SHAPE, CLASSES, optimizer, clip_values=(0, 1), **options)
+    return kind(model, torch.nn.CrossEntropyLoss(), shape, CLASSES, optimizer, clip_values=(0, 1), **options)
 
 
-def random_rows(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def random_rows(count: int, seed: int = 0, shape: tuple[int, ...] = SHAPE) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(seed)
-    return rng.random((count, *SHAPE), dtype=np.float32), rng.integers(CLASSES, size=count)
+    return rng.random((count, *shape), dtype=np.float32), rng.integers(CLASSES, size=count)
 
 
 def seconds_of(work: Callable[[], object]) -> float:

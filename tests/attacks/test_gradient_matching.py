@@ -9,13 +9,15 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from art_cl.attacks import TaskTargetedPoisoningAttack, gradient_matching
 from art_cl.attacks.alignment import (
     COSINES,
-    alignment_gradient,
-    stacked_alignment_gradients,
+    Alignment,
+    FusedAlignment,
+    VectorisedAlignment,
     to_unit_length,
     weight_gradient,
 )
 from art_cl.errors import RunError
-from art_cl.learners import EWC
+from art_cl.learners import EWC, Network
+from art_cl.training.heads import Heads
 from helpers import MODELS, make_classifier, make_network, rows, tensors
 
 
@@ -39,7 +41,7 @@ def test_gradient_against_finite_differences(model, cosine):
     network, (x, y) = make_network(model), tensors()
     with network.evaluating(), sdpa_kernel(SDPBackend.MATH):
         target = weight_gradient(network, tensors(seed=1)[0], y.flip(0))
-        found = alignment_gradient(network, x, y, to_unit_length(target, cosine), cosine)
+        found = Alignment(network, to_unit_length([part[None] for part in target], cosine), cosine)(x[None], y[None])[0]
         for direction in torch.randn(3, *x.shape, dtype=torch.float64):
             up, down = (
                 written_cosine(weight_gradient(network, x + h * direction, y), target, cosine) for h in (1e-7, -1e-7)
@@ -48,16 +50,20 @@ def test_gradient_against_finite_differences(model, cosine):
 
 
 @pytest.mark.parametrize("cosine", COSINES)
-@pytest.mark.parametrize("model", ["mlp", "cnn", "tangled"])
-def test_stacked_batches_have_the_gradients_of_single_ones(model, cosine):
-    network, batches = make_network(model), [tensors(seed=seed) for seed in range(3)]
-    with network.evaluating():
-        targets = [to_unit_length(weight_gradient(network, x, y.flip(0)), cosine) for x, y in batches]
-        single = [
-            alignment_gradient(network, *batch, target, cosine) for batch, target in zip(batches, targets, strict=True)
-        ]
-        x, y, *target = map(torch.stack, (*zip(*batches, strict=True), *zip(*targets, strict=True)))
-        torch.testing.assert_close(stacked_alignment_gradients(network, x, y, target, cosine), torch.stack(single))
+@pytest.mark.parametrize(
+    ("model", "fast"),
+    [*((name, VectorisedAlignment) for name in ("mlp", "cnn", "tangled", "attention")), ("mlp", FusedAlignment.of)],
+)
+@pytest.mark.parametrize("heads", [Heads(), Heads("task", ((0, 1, 2), tuple(range(3, 10))))], ids=["shared", "two"])
+def test_stacked_batches_have_the_gradients_of_single_ones(model, fast, cosine, heads):
+    network = Network(MODELS[model](), nn.CrossEntropyLoss(), 10, heads=heads)
+    x, y = map(torch.stack, zip(*(tensors(seed=seed) for seed in range(3)), strict=True))
+    x = x.float()
+    with network.evaluating(), sdpa_kernel(SDPBackend.MATH):
+        gradients = [weight_gradient(network, rows, labels.flip(0)) for rows, labels in zip(x, y, strict=True)]
+        target = to_unit_length(list(map(torch.stack, zip(*gradients, strict=True))), cosine)
+        found, expected = (kind(network, target, cosine)(x, y) for kind in (fast, Alignment))
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -75,13 +81,13 @@ def test_crafting_together_gives_the_same_poison(model):
 
 @pytest.mark.parametrize("cosine", COSINES)
 @pytest.mark.parametrize("model", MODELS)
-def test_raises_the_cosine_with_one_target_gradient_a_batch(model, cosine, monkeypatch):
+def test_raises_the_cosine(model, cosine, monkeypatch):
     targets, classifier = [], make_classifier(model=model)
     monkeypatch.setattr(
         gradient_matching, "to_unit_length", lambda *args: targets.append(to_unit_length(*args)) or targets[-1]
     )
     poisoned = craft(classifier, cosine=cosine, max_iter=10)
-    (target,), (x, y) = targets, rows()
+    target, (x, y) = targets[-1], rows()
     network = gradient_matching.Network(classifier.model.eval(), classifier.loss, 10)
     before, after = (
         written_cosine(weight_gradient(network, torch.tensor(r), torch.tensor(y)), target, cosine)

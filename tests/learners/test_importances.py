@@ -5,6 +5,7 @@ import torch
 
 from art_cl.learners import MAS, SI, OnlineEWC
 from art_cl.learners.ewc import fisher_diagonal
+from art_cl.training.batches import Batches
 from art_cl.training.engines.autograd import train_epoch
 from helpers import MODELS, make_network, tensors
 
@@ -57,7 +58,7 @@ def test_si_follows_the_written_path_integral_with_the_penalty_in_the_gradient()
     for seed in range(3):
         x, y = tensors(seed=seed)
         learner.adapt(network)
-        train_epoch(network, learner, optimizer, [(x[batch], y[batch]) for batch in batches])
+        train_epoch(network, learner, optimizer, Batches(x, y, [torch.arange(len(x))[batch] for batch in batches]))
         learner.end_task(network, x, y)
 
         start, path = {name: weight.detach().clone() for name, weight in slow.items()}, dict.fromkeys(slow, 0)

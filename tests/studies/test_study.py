@@ -8,13 +8,16 @@ import sys
 import time
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from art_cl import AttackSpec, CertifySpec, read_study, run_attack, run_study
 from art_cl.errors import InputError, RunError
-from art_cl.runs import pieces
+from art_cl.runs import blueprint, pieces
+from art_cl.runs.attack import plan_attack
 from art_cl.runs.folders import locked
+from art_cl.runs.parallel.scheduler import planned_on
 from art_cl.runs.store import Store
 from art_cl.seeds import derive_seed
 from art_cl.studies import study
@@ -38,11 +41,11 @@ class InProcess:
 
     slots, submitted = 1, 0
 
-    def submit(self, slot, work, *args):
-        self.submitted += 1
+    def submit(self, slot, work, shared, tasks):
+        self.submitted += len(tasks)
         future = Future()
         try:
-            future.set_result(work(*args))
+            future.set_result(work(shared, tasks))
         except Exception as error:
             future.set_exception(error)
         return future
@@ -112,6 +115,7 @@ def test_edited_model_code_runs_again(tmp_path, workers):
 def test_a_full_disk_costs_only_that_piece(tmp_path, workers, monkeypatch):
     whole = run_study(GRID, tmp_path / "whole")
     workers.submitted, sync = 0, os.fsync
+    monkeypatch.setattr(blueprint, "stack_size", lambda *_: 1)
 
     def fill_up(file):
         if workers.submitted == 6:
@@ -212,12 +216,32 @@ def test_real_workers_survive_a_kill_and_give_the_same_numbers(tmp_path, backend
     assert result["runs"][0]["arms"] == run_attack(spec)["arms"]
 
 
+def test_the_worker_decides_the_precision(digits, monkeypatch):
+    class Elsewhere:
+        def submit(self, slot, work, *args):
+            with monkeypatch.context() as hardware:
+                hardware.setattr(blueprint, "has_fast_bfloat16", lambda _: True)
+                future = Future()
+                future.set_result(work(*args))
+            return future
+
+    monkeypatch.setattr(blueprint, "has_fast_bfloat16", lambda _: False)
+    planner = partial(plan_attack, AttackSpec(width=256, device="cpu"))
+    plan = planned_on(Elsewhere(), planner, digits)
+    assert (plan.spec["precision"], planner(digits).spec["precision"]) == ("bfloat16", "float32")
+    assert all(piece.shared is digits for piece in plan.pieces)
+
+
+def test_an_attack_on_several_processes_gives_the_same_numbers():
+    assert run_attack(GRID[0], jobs=2) == run_attack(GRID[0])
+
+
 def test_a_local_ray_instance_listens_on_loopback_only():
     if not importlib.util.find_spec("ray"):
         pytest.skip("needs Ray")
     script = """
-from art_cl.studies.workers import RayWorkers
-workers = RayWorkers(1, False)
+from art_cl.runs.parallel.workers import RayWorkers
+workers = RayWorkers(1, ["cpu"])
 import ray, psutil
 family = psutil.Process().children(recursive=True)
 print(*{one.laddr.ip for child in family for one in child.net_connections() if one.status == "LISTEN"})

@@ -2,9 +2,11 @@ import pytest
 import torch
 from torch import nn
 
-from art_cl.errors import InputError
+from art_cl.errors import InputError, RunError
 from art_cl.learners import DERPP, EWC, L2, SI, FineTuning, OnlineEWC, Replay
+from art_cl.training import agreement
 from art_cl.training.engines import fused
+from art_cl.training.recipe import random_shift
 from helpers import MODELS, flat_weights, make_classifier, rows
 
 ENGINES = ("fused", "autograd")
@@ -34,6 +36,21 @@ def test_agrees_under_each_kind_of_head(scenario):
     torch.testing.assert_close(*both, rtol=2e-3, atol=2e-5)
 
 
+def test_agrees_under_augmentation():
+    both = [make_classifier(Replay(), engine=engine, augment=random_shift) for engine in ENGINES]
+    for classifier in both:
+        for seed in range(2):
+            classifier.fit_task(*rows(seed=seed), batch_size=16, nb_epochs=2)
+    torch.testing.assert_close(*map(flat_weights, both), rtol=2e-3, atol=2e-5)
+
+
+def test_an_engine_that_goes_wrong_is_an_error(monkeypatch):
+    monkeypatch.setattr(agreement, "_checked", set())
+    monkeypatch.setattr(fused.Pass, "_gated", lambda self, values, layer: values)
+    with pytest.raises(RunError, match="fused engine differ from autograd"):
+        make_classifier(engine="fused").fit(*rows(), nb_epochs=1)
+
+
 def test_agrees_with_autocast_in_bfloat16():
     fast, plain = (trained(SI, "bfloat16", engine)[0] for engine in ENGINES)
     assert (fast - plain).norm() < 0.05 * plain.norm()
@@ -43,10 +60,10 @@ def test_agrees_with_autocast_in_bfloat16():
 def test_the_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
     import numba
 
-    from art_cl.training.engines import update_kernel
+    from art_cl.training.engines import cpu_update
 
     monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
-    assert update_kernel._compiled(update_kernel.penalised_adam_step.py_func).py_func
+    assert cpu_update._compiled(cpu_update.penalised_adam_step.py_func).py_func
 
 
 def hooked():
@@ -82,7 +99,7 @@ def half_frozen():
 )
 def test_anything_else_takes_autograd_and_says_so(build, monkeypatch):
     monkeypatch.setattr(fused, "MIN_WEIGHTS", 0)
-    assert make_classifier().trainee().planned_engine() == "fused"
+    assert make_classifier().trainee().planned_engine(*map(torch.tensor, rows())) == "fused"
     classifier = build()
     classifier.fit(*rows(), nb_epochs=1)
     assert classifier.history.engine == "autograd"

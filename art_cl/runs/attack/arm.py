@@ -15,7 +15,7 @@ from art_cl.progress import Meter, Progress
 from art_cl.runs.attack import stealth
 from art_cl.runs.attack.adversary import Adversary
 from art_cl.runs.attack.threat import Threat, Timeline
-from art_cl.runs.blueprint import Blueprint, repeatable
+from art_cl.runs.blueprint import Blueprint
 from art_cl.runs.pieces import Outcome, Record
 from art_cl.runs.single import KEPT
 
@@ -40,11 +40,10 @@ class Opening:
 
     def run(self, data: Dataset, progress: Progress) -> Outcome:
         meter, victim, record = Meter(progress, self.cost(data)), self.blueprint.build(self.seed), Record()
-        with repeatable():
-            for number, task in enumerate(data.tasks[: self.tasks], 1):
-                tick = meter.begin(f"Seed {self.seed}: learning task {number}", self.training_cost(task))
-                victim.learn(Lesson.clean(task.x_train, task.y_train), tick)
-                _note_scores(record, victim, data, number)
+        for number, task in enumerate(data.tasks[: self.tasks], 1):
+            tick = meter.begin(f"Seed {self.seed}: learning task {number}", self.training_cost(task))
+            victim.learn(Lesson.clean(task.x_train, task.y_train), tick)
+            _note_scores(record, victim, data, number)
         return Outcome(record, state=pack("opening", victim.state_dict()))
 
     def resumed(self, state: bytes) -> ContinualModel:
@@ -79,22 +78,19 @@ class Arm:
         victim = self.opening.resumed(start.state)
         adversary = self.threat and Adversary(self.threat, self.timeline, self.opening.blueprint, data, seed)
         outcome = Outcome(copy.deepcopy(start.record))
-        with repeatable():
-            for number in self.timeline.poisoned:
-                task = data.tasks[number - 1]
-                lesson, poison = Lesson.clean(task.x_train, task.y_train), _NO_ROWS
-                if adversary:
-                    tick = meter.begin(f"Seed {seed}, {self.name}: poisoning task {number}", self._crafting_cost(task))
-                    rows = imitated.arrays[f"rows{number}"] if imitated else None
-                    lesson = adversary.poison(number, victim, rows, tick)
-                    poison = adversary.attack.poison_indices
-                    self._note_poison(outcome, number, lesson, adversary.attack)
-                tick = meter.begin(
-                    f"Seed {seed}, {self.name}: learning task {number}", self.opening.training_cost(task)
-                )
-                if (kept := victim.learn(lesson, tick)) is not None:
-                    _note_filtering(outcome, kept, poison)
-                _note_scores(outcome.record, victim, data, number)
+        for number in self.timeline.poisoned:
+            task = data.tasks[number - 1]
+            lesson, poison = Lesson.clean(task.x_train, task.y_train), _NO_ROWS
+            if adversary:
+                tick = meter.begin(f"Seed {seed}, {self.name}: poisoning task {number}", self._crafting_cost(task))
+                rows = imitated.arrays[f"rows{number}"] if imitated else None
+                lesson = adversary.poison(number, victim, rows, tick)
+                poison = adversary.attack.poison_indices
+                self._note_poison(outcome, number, lesson, adversary.attack)
+            tick = meter.begin(f"Seed {seed}, {self.name}: learning task {number}", self.opening.training_cost(task))
+            if (kept := victim.learn(lesson, tick)) is not None:
+                _note_filtering(outcome, kept, poison)
+            _note_scores(outcome.record, victim, data, number)
         if self.keeps_exhibits:
             outcome.arrays |= stealth.task_samples(data)
         return outcome

@@ -7,14 +7,15 @@ from typing import Any
 from art_cl.attacks.base import poison_count
 from art_cl.data.tasks import Dataset
 from art_cl.devices import find_device
-from art_cl.errors import InputError
+from art_cl.errors import InputError, check_count
 from art_cl.progress import Progress, shown, silent
 from art_cl.runs.attack.arm import Arm, Opening
 from art_cl.runs.attack.summary import summarise
 from art_cl.runs.attack.threat import NO_KNOWLEDGE, Threat, Timeline
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.blueprint import Blueprint
-from art_cl.runs.pieces import Piece, Plan, Record
+from art_cl.runs.parallel.workers import MAX_JOBS
+from art_cl.runs.pieces import Piece, Plan, Record, Stack
 from art_cl.runs.results import AttackResult, heading
 from art_cl.runs.sequence_spec import GIVEN_DATA
 from art_cl.runs.settings import without_idle
@@ -29,10 +30,15 @@ def run_attack(
     data: Dataset | None = None,
     data_dir: str | Path | None = None,
     out: str | Path | None = None,
+    jobs: int = 1,
     progress: Progress = silent,
     verbose: bool = False,
 ) -> AttackResult:
-    """Run `spec` on the data set it names, or on `data`. With `out`, keep the result and the poisons there."""
+    """Run `spec` on the data set it names, or on `data`. With `out`, keep the result and the poisons there.
+
+    `jobs` processes share the seeds and arms, and the GPUs.
+    """
+    check_count("--jobs", jobs, most=MAX_JOBS)
     find_device(spec.device)  # an absent device should not wait for the data
     (spec,) = without_idle([spec if data is None else replace(spec, dataset=GIVEN_DATA)])
     with shown("Attack", progress, verbose) as report:
@@ -40,7 +46,9 @@ def run_attack(
         def plan() -> Plan[AttackResult]:
             return plan_attack(spec, spec.load(data_dir, report, data), out is not None, out is not None)
 
-        return run_single(plan, None if out is None else Destination(Path(out)), report)
+        return run_single(
+            plan, None if out is None else Destination(Path(out)), report, jobs, spread_over_gpus=":" not in spec.device
+        )
 
 
 def plan_attack(spec: AttackSpec, data: Dataset, exhibits: bool = True, poisons: bool = False) -> Plan[AttackResult]:
@@ -52,8 +60,9 @@ def plan_attack(spec: AttackSpec, data: Dataset, exhibits: bool = True, poisons:
     if threat is not None:
         _check_can_attack(threat, victim, timeline, data)
         recorded |= threat.recorded()
+    stack = victim.stack(data, *([threat.attack] if threat else []))
     seeds = [
-        _pieces(data, victim, threat, timeline, seed, exhibits and seed == spec.first_seed, poisons)
+        _pieces(data, victim, threat, timeline, seed, stack, exhibits and seed == spec.first_seed, poisons)
         for seed in spec.seed_range
     ]
     pieces = [piece for arms in seeds for piece in arms.values()]
@@ -78,6 +87,7 @@ def _pieces(
     threat: Threat | None,
     timeline: Timeline,
     seed: int,
+    stack: Stack,
     exhibits: bool,
     poisons: bool,
 ) -> dict[str, Piece]:
@@ -86,9 +96,9 @@ def _pieces(
 
     def piece(name: str, blueprint: Blueprint, threat: Threat | None, *rows_from: Piece) -> Piece:
         opening = Opening(blueprint, timeline.first_poisoned - 1, seed)
-        start = Piece(opening.settings(data), opening.cost(data), opening.run, data)
+        start = Piece(opening.settings(data), opening.cost(data), opening.run, data, (), stack)
         arm = Arm(name, opening, threat, timeline, exhibits and name == pictured, poisons and name != "noise")
-        return Piece(arm.settings(), arm.cost(data), arm.run, data, (start, *rows_from))
+        return Piece(arm.settings(), arm.cost(data), arm.run, data, (start, *rows_from), stack)
 
     arms = {"clean": piece("clean", victim.undefended, None)}
     if threat is not None:

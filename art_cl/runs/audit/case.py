@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from art_cl.data.batch import Batch, check_unseen, in_class_order, load_batch
-from art_cl.data.benchmark import SMALL
+from art_cl.data.benchmark import UPDATE
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import from_arrays, load_tasks
 from art_cl.data.tasks import Dataset, Task
@@ -49,7 +49,7 @@ class Case:
     def after(cls, spec: BatchSpec, like: Dataset, progress: Progress, known: tuple[Task, ...] = ()) -> Self:
         batch = load_batch(spec.new, like, progress, **spec.reading)
         data = replace(like, tasks=(*known, batch.task), notes=like.notes + batch.notes)
-        blueprint = Blueprint.of(spec, SMALL, data)
+        blueprint = Blueprint.of(spec, UPDATE, data)
         if len(blueprint.build(spec.seed).members) > 1:
             raise InputError("An ensemble is not the model that you have; leave that defence out.")
         return cls(spec, data, batch, blueprint)

@@ -24,7 +24,6 @@ from art_cl.runs.audit.case import Case, right
 from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
 from art_cl.runs.audit.verdict import class_accuracies, judged, verdict_on
 from art_cl.runs.audit_spec import AuditSpec
-from art_cl.runs.blueprint import repeatable
 from art_cl.runs.folders import as_csv
 from art_cl.runs.pieces import Outcome, Piece, Plan, Record
 from art_cl.runs.results import AuditResult
@@ -72,21 +71,20 @@ def _write_harmful(folder: Path, result: AuditResult) -> None:
 
 
 def _audit(threat: Threat, case: Case, progress: Progress) -> Outcome:
-    with repeatable():
-        start, replaying = case.with_old_task_closed(), _with_replay(case)
-        meter = Meter(progress, _CRAFTING_COST + 3 * (1 + _REPLAY_COST * bool(replaying)))
-        lessons = {
-            "after": case.lesson,
-            **_hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST)),
-        }
-        ends = _taught(start, lessons, meter, cost=1)
-        remedies = {}
-        if replaying:
-            remedies["replay"] = _figures(case, replaying, _taught(replaying, lessons, meter, _REPLAY_COST))
-        if not start.sealed:
-            with suppress(InputError):  # a model that answers at random cannot be sealed
-                remedies["seal"] = _under_a_seal(case, start, ends)
-        return _outcome(case, start, ends, remedies)
+    start, replaying = case.with_old_task_closed(), _with_replay(case)
+    meter = Meter(progress, _CRAFTING_COST + 3 * (1 + _REPLAY_COST * bool(replaying)))
+    lessons = {
+        "after": case.lesson,
+        **_hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST)),
+    }
+    ends = _taught(start, lessons, meter, cost=1)
+    remedies = {}
+    if replaying:
+        remedies["replay"] = _figures(case, replaying, _taught(replaying, lessons, meter, _REPLAY_COST))
+    if not start.sealed:
+        with suppress(InputError):  # a model that answers at random cannot be sealed
+            remedies["seal"] = _under_a_seal(case, start, ends)
+    return _outcome(case, start, ends, remedies)
 
 
 def _with_replay(case: Case) -> Chain | None:

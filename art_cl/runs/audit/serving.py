@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from art_cl.data.benchmark import SMALL
+from art_cl.data.benchmark import UPDATE
 from art_cl.data.tasks import Dataset
 from art_cl.defences.chain import Chain
 from art_cl.defences.seal.exported import Standalone
@@ -65,5 +65,5 @@ def load_update(folder: str | Path, device: str = "cpu", **parts: Any) -> Served
     """The model that stands after that update. On another machine, name your own `model` and other parts again."""
     spec = UpdateSpec.following(folder, new="", device=device, **parts)
     remembered = Remembered.read(Path(folder), find_device(device))
-    blueprint = Blueprint.of(spec, SMALL, remembered.like)
+    blueprint = Blueprint.of(spec, UPDATE, remembered.like)
     return Served(remembered.restore(blueprint.build(spec.seed)), blueprint.scale, remembered.like)

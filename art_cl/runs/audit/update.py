@@ -10,7 +10,7 @@ from safetensors.torch import save
 from art_cl.data.batch import check_unseen
 from art_cl.data.splits import stratified_order
 from art_cl.defences.chain import Chain
-from art_cl.devices import find_device
+from art_cl.devices import find_device, repeatable
 from art_cl.errors import InputError
 from art_cl.files import check_can_make, write_folder
 from art_cl.progress import Meter, Progress, shown, silent
@@ -19,7 +19,6 @@ from art_cl.runs.audit.inheritance import check_unchanged, handed_on, trust
 from art_cl.runs.audit.memory import STATE, Remembered, Witness
 from art_cl.runs.audit.verdict import class_accuracies, judged, verdict_on
 from art_cl.runs.audit_spec import UpdateSpec
-from art_cl.runs.blueprint import repeatable
 from art_cl.runs.results import RESULT, UpdateResult, read_result, to_json
 from art_cl.runs.settings import without_idle
 

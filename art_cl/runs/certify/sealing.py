@@ -15,7 +15,7 @@ from art_cl.defences.seal.seals import Seals
 from art_cl.errors import InputError
 from art_cl.estimators.model import Lesson
 from art_cl.progress import Meter, Progress
-from art_cl.runs.blueprint import Blueprint, repeatable
+from art_cl.runs.blueprint import Blueprint
 from art_cl.runs.estimates import estimate
 from art_cl.runs.pieces import Outcome, Piece, Plan, Record
 from art_cl.runs.results import SealResult, heading
@@ -37,8 +37,10 @@ def plan_sealing(spec: SealSpec, data: Dataset) -> Plan[SealResult]:
     recorded["cover"] = seal.values["cover"]
     settings = blueprint.identity | {"data": data.fingerprint, "classes": len(data.classes), "certify": "seal"}
     cost = blueprint.recipe.epochs * sum(len(task.y_train) for task in data.tasks)
+    stack = blueprint.stack(data)
     pieces = [
-        Piece(settings | {"seed": seed}, cost, partial(_measure, blueprint, seed), data) for seed in spec.seed_range
+        Piece(settings | {"seed": seed}, cost, partial(_measure, blueprint, seed), data, stack=stack)
+        for seed in spec.seed_range
     ]
 
     def assemble(seeds: list[Record]) -> SealResult:
@@ -56,19 +58,18 @@ def plan_sealing(spec: SealSpec, data: Dataset) -> Plan[SealResult]:
 
 def _measure(blueprint: Blueprint, seed: int, data: Dataset, progress: Progress) -> Outcome:
     model, meter, when_learnt = blueprint.build(seed), Meter(progress, len(data.tasks) + 1), []
-    with repeatable():
-        for number, task in enumerate(data.tasks, 1):
-            model.learn(Lesson.clean(*task[:2]), meter.begin(f"Seed {seed}: learning task {number}", 1))
-            when_learnt.append(_unsealed_right(model, *task[2:], number))
-        tick = meter.begin(f"Seed {seed}: certifying", 1)
-        assert model.sealed is not None
-        seals = model.sealed.seals
-        at_end = [_unsealed_right(model, *task[2:], number) for number, task in enumerate(data.tasks, 1)]
-        tasks, swept = _figures(seals, data, when_learnt, at_end), []
-        for done, cover in enumerate(COVERS if seals.view else (), 1):
-            others = _figures(seals.as_if(cover), data, when_learnt, at_end)
-            swept.append({"cover": cover, **{key: [task[key] for task in others] for key in _FIGURES}})
-            tick(done / len(COVERS))
+    for number, task in enumerate(data.tasks, 1):
+        model.learn(Lesson.clean(*task[:2]), meter.begin(f"Seed {seed}: learning task {number}", 1))
+        when_learnt.append(_unsealed_right(model, *task[2:], number))
+    tick = meter.begin(f"Seed {seed}: certifying", 1)
+    assert model.sealed is not None
+    seals = model.sealed.seals
+    at_end = [_unsealed_right(model, *task[2:], number) for number, task in enumerate(data.tasks, 1)]
+    tasks, swept = _figures(seals, data, when_learnt, at_end), []
+    for done, cover in enumerate(COVERS if seals.view else (), 1):
+        others = _figures(seals.as_if(cover), data, when_learnt, at_end)
+        swept.append({"cover": cover, **{key: [task[key] for task in others] for key in _FIGURES}})
+        tick(done / len(COVERS))
     return Outcome({"tasks": tasks, "covers": swept, "features": seals.view and seals.view.features})
 
 

@@ -1,20 +1,26 @@
 """The engine for any module, loss, learner and optimiser."""
 
-from collections.abc import Iterable
-from functools import partial
-
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from art_cl.training.batches import Batches
 from art_cl.training.learner import Learner
 from art_cl.training.network import Labelled, Network
 
 
-def train_epoch(network: Network, learner: Learner, optimizer: Optimizer, batches: Iterable[Labelled]) -> Tensor:
+def train_epoch(network: Network, learner: Learner, optimizer: Optimizer, batches: Batches) -> tuple[Tensor, None]:
     total = torch.zeros((), device=network.device)
+    for indices in batches.indices:
+        take_step(network, learner, optimizer, batches.rows(indices), total)
+    return total, None
 
-    def compute_gradients(rows: Tensor, labels: Tensor) -> Tensor:
+
+def take_step(network: Network, learner: Learner, optimizer: Optimizer, batch: Labelled, total: Tensor) -> None:
+    """Adds the loss to `total`, without waiting for the device."""
+    rows, labels = batch
+
+    def compute_gradients() -> Tensor:
         for weight in network.weights.values():
             weight.grad = None
         output = network(rows)
@@ -27,12 +33,10 @@ def train_epoch(network: Network, learner: Learner, optimizer: Optimizer, batche
             total.add_(loss)
         return loss.detach()
 
-    for rows, labels in batches:
-        learner.before_step(network)
-        optimizer.step(partial(compute_gradients, rows, labels))  # type: ignore[arg-type]
-        with torch.no_grad():
-            learner.after_step(network)
-    return total
+    learner.before_step(network)
+    optimizer.step(compute_gradients)  # type: ignore[arg-type]
+    with torch.no_grad():
+        learner.after_step(network)
 
 
 def use_one_pass_adam(optimizer: Optimizer) -> None:

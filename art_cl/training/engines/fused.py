@@ -1,22 +1,52 @@
-"""The engine for the common case: a ReLU MLP under Adam, with a quadratic penalty or replay, on a CPU.
+"""The engine for the common case: a ReLU MLP under Adam, with a quadratic penalty or replay.
 
-It has a written-out backward pass into fixed buffers, and one compiled update.
+It has a written-out backward pass into fixed buffers and one compiled update, and trains many runs as one stack.
 """
 
-from collections.abc import Iterable
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Adam, Optimizer
 
-from art_cl.torch_internals import has_hooks, onednn_linear
+from art_cl.torch_internals import copy_each_, has_hooks
+from art_cl.training import perceptrons
 from art_cl.training.anatomy import stepped_weights
+from art_cl.training.batches import Batches
+from art_cl.training.graphs import repeat
 from art_cl.training.learner import Learner, Quadratic
 from art_cl.training.network import Labelled, Network
+from art_cl.training.perceptrons import Pass, stacked, working_type
+from art_cl.training.stacking import in_stack
 
-MIN_WEIGHTS = 100_000  # below this, compiling the kernel takes longer than it saves
-_ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+MIN_WEIGHTS = 100_000  # below this, one run does not repay compiling the kernel
+_VALUES_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}  # of rows that are laid out in the order of the steps
+
+
+class _Held(NamedTuple):
+    """All that is kept about one weight, in the order in which the kernels take it."""
+
+    weight: Tensor
+    mean: Tensor
+    square: Tensor
+    path: Tensor | None
+    importance: Tensor | None
+    anchor: Tensor | None
+
+
+class _Job(NamedTuple):
+    """One run's next steps. `x` and `y` have an axis for the steps, and `settings` one for the weights before it."""
+
+    network: Network
+    held: list[_Held]
+    settings: np.ndarray
+    x: Tensor
+    y: Tensor
+    batch_size: int
 
 
 def pays(network: Network) -> bool:
@@ -25,119 +55,132 @@ def pays(network: Network) -> bool:
 
 def obstacle(network: Network, learner: Learner, optimizer: Optimizer) -> str | None:
     """What this engine lacks to compute exactly what is asked for, if anything."""
-    weights = list(network.model.parameters())
-    if not _is_relu_mlp(network.model):
-        return "a plain stack of linear and ReLU layers"
-    if not all(w.is_cpu and w.dtype == torch.float32 and w.requires_grad and w.is_contiguous() for w in weights):
-        return "trainable float32 weights on a CPU"
-    if any(map(has_hooks, network.model.modules())) or any(map(has_hooks, weights)) or has_hooks(optimizer):
-        return "a model and an optimiser without hooks"
-    if not _is_mean_cross_entropy(network.criterion):
-        return "plain cross-entropy"
-    if not _is_plain_adam(optimizer, weights):
-        return "Adam without weight decay"
+    if lacking := perceptrons.obstacle(network):
+        return lacking
+    if not (network.device.type == "cpu" or (network.device.type == "cuda" and _has_triton(network.device))):
+        return "a CPU, or a CUDA device with Triton and a C compiler"
+    if not _is_plain_adam(optimizer, network):
+        return "Adam without weight decay or hooks"
     return None if learner.is_quadratic else "a learner that is one quadratic penalty, replay, or both"
 
 
 @torch.no_grad()
-def train_epoch(network: Network, learner: Learner, optimizer: Optimizer, batches: Iterable[Labelled]) -> Tensor:
-    from art_cl.training.engines.update_kernel import penalised_adam_step, use_threads  # numba takes a second
-
-    use_threads()
+def train_epoch(network: Network, learner: Learner, optimizer: Optimizer, batches: Batches) -> tuple[Tensor, None]:
     learner.before_step(network)
-    penalty, dtype = learner.quadratic(), torch.bfloat16 if network.bfloat16 else torch.float32
-    working = [weight.detach().to(dtype) for weight in network.weights.values()]
+    penalty, total = learner.quadratic(), torch.zeros((), device=network.device)
+    held = [_held(name, weight, optimizer, penalty) for name, weight in network.weights.items()]
+    for size, (x, y) in _laid_out(network, batches, penalty):
+        settings = _next_settings(network, optimizer, penalty.strength, len(x))
+        shapes = tuple(part is not None and part.shape for one in held for part in one)
+        shape = shapes, x.shape, x.dtype, size, network.heads, network.device
+        total += in_stack(_train, shape, _Job(network, held, settings, x, y, size))
+    return total, None
+
+
+def _laid_out(network: Network, batches: Batches, penalty: Quadratic) -> Iterator[tuple[int, Labelled]]:
+    """Runs of equal batches: their size, and their rows and probabilities, any remembered ones included."""
+
+    def with_remembered(x: Tensor, y: Tensor) -> Labelled:
+        x_kept, y_kept = penalty.replay(len(x)) if penalty.replay else (x[:0], y[:0])
+        return torch.cat([x, x_kept]), torch.cat([network.target(y), network.target(y_kept)])
+
+    for order in batches.runs(_VALUES_AT_ONCE[network.device.type]):
+        steps, size = order.shape
+        if penalty.replay or batches.augment:  # step by step, so as to draw what the other engines draw
+            x, y = map(torch.cat, zip(*(with_remembered(*batches.rows(one)) for one in order), strict=True))
+        else:
+            x, y = batches.rows(order.flatten())
+            y = network.target(y)
+        yield size, (x.flatten(1).to(working_type(network)).unflatten(0, (steps, -1)), y.unflatten(0, (steps, -1)))
+
+
+@torch.no_grad()
+def _train(jobs: Sequence[_Job]) -> Sequence[Tensor]:
+    """Take the steps of all jobs at once. Returns the summed loss of each."""
+    network, size = jobs[0].network, jobs[0].batch_size
+    stacks = [_stack_of(members) for members in zip(*(job.held for job in jobs), strict=True)]
+    x, y = stacked([job.x for job in jobs]), stacked([job.y for job in jobs])
+    settings = torch.as_tensor(np.stack([job.settings for job in jobs], axis=2), device=network.device)
+    working = [stack.weight.to(x.dtype) for stack in stacks]
     gradients = [torch.empty_like(weight) for weight in working]
-    states = [_adam_state(optimizer, weight) for weight in network.weights.values()]
-    arguments = [
-        _kernel_arrays(network, penalty, *layer)
-        for layer in zip(network.weights, gradients, states, working, strict=True)
+    position, losses = torch.zeros(1, dtype=torch.int64, device=network.device), torch.zeros_like(y[:, 0])
+    updates = [
+        _updater(network.device)(*stack, gradient, rounded if network.bfloat16 else None, table, position)
+        for stack, gradient, rounded, table in zip(stacks, gradients, working, settings, strict=True)
     ]
-    group, total = optimizer.param_groups[0], torch.zeros(())
-    beta1, beta2 = map(float, group["betas"])
-    for x, y in batches:
-        size, y = len(x), network.target(y)
-        if penalty.replay:
-            x_kept, y_kept = penalty.replay(size)
-            x, y = torch.cat([x, x_kept]), torch.cat([y, network.target(y_kept)])
-        total += _backpropagate(network, working, gradients, (x.flatten(1).to(dtype), y), size)
-        for state, arrays in zip(states, arguments, strict=True):
-            step = float(state["step"].add_(1))
-            step_size = float(group["lr"]) / (1 - beta1**step)
-            square_scale = (1 - beta2**step) ** -0.5
-            settings = [penalty.strength, 1 - beta1, 1 - beta2, step_size, square_scale, group["eps"]]
-            penalised_adam_step(*arrays, np.array(settings, dtype=np.float32))
-    return total
+
+    def step() -> None:
+        rows, labels = (part.index_select(1, position)[:, 0] for part in (x, y))
+        passed = Pass(network, working, rows, labels, size)
+        passed.weight_gradients(into=gradients)
+        losses.addcmul_(passed.log_p, labels)
+        for update in updates:
+            update()
+        position.add_(1)
+
+    repeat(step, x.shape[1], network.device)
+    if len(jobs) > 1:
+        _hand_back(stacks, jobs)
+    return (losses.sum((1, 2)) / -size).unbind()
 
 
-def _kernel_arrays(
-    network: Network, penalty: Quadratic, name: str, gradient: Tensor, state: dict[str, Tensor], working: Tensor
-) -> list[np.ndarray | None]:
-    weight = network.weights[name]
-    remembered = penalty.importance.get(name), penalty.anchor.get(name, weight), penalty.path.get(name)
-    rounded = working if network.bfloat16 else None
-    tensors = weight, gradient, state["exp_avg"], state["exp_avg_sq"], *remembered, rounded
-    return [None if tensor is None else _flat_array(tensor) for tensor in tensors]
+def _stack_of(members: Sequence[_Held]) -> _Held:
+    return _Held._make(None if parts[0] is None else stacked(parts) for parts in zip(*members, strict=True))
 
 
-def _backpropagate(
-    network: Network, weights: list[Tensor], gradients: list[Tensor], rows: Labelled, size: int
-) -> Tensor:
-    """Fill `gradients` for weights listed as matrix, bias, matrix, bias... Returns the cross-entropy over `size`."""
-    x, y = rows
-    inputs = [x]
-    for matrix, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
-        inputs.append(_linear(inputs[-1], matrix, bias).relu_())
-    log_p = network.within_head(_linear(inputs[-1], *weights[-2:]).float(), y).log_softmax(1)
-    delta = log_p.exp().sub_(y).div_(size).to(x.dtype)
-    for layer in reversed(range(len(inputs))):
-        _linear(delta.T, inputs[layer].T, out=gradients[2 * layer])
-        torch.sum(delta, 0, out=gradients[2 * layer + 1])
-        if layer:
-            delta = torch.ops.aten.threshold_backward(_linear(delta, weights[2 * layer].T), inputs[layer], 0)
-    return log_p.mul_(y).sum() / -size
+def _hand_back(stacks: list[_Held], jobs: Sequence[_Job]) -> None:
+    pairs = [
+        (own, part[member])
+        for member, job in enumerate(jobs)
+        for held, stack in zip(job.held, stacks, strict=True)
+        for own, part in zip(held[:4], stack[:4], strict=True)
+        if part is not None
+    ]
+    copy_each_(*zip(*pairs, strict=True))
 
 
-def _linear(x: Tensor, matrix: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:
-    """x @ matrixᵀ + bias. torch leaves float32 to MKL, which on AMD processors has half the speed of oneDNN."""
-    if x.dtype == torch.float32 and _ONEDNN_PAYS:
-        product = onednn_linear(x, matrix, bias)
-        return product if out is None else out.copy_(product)
-    return torch.mm(x, matrix.T, out=out) if bias is None else torch.addmm(bias, x, matrix.T)
-
-
-def _flat_array(tensor: Tensor) -> np.ndarray:
-    flat = tensor.detach().view(-1)
-    return (flat.view(torch.uint16) if flat.dtype == torch.bfloat16 else flat).numpy()
-
-
-def _adam_state(optimizer: Optimizer, weight: Tensor) -> dict[str, Tensor]:
+def _held(name: str, weight: Tensor, optimizer: Optimizer, penalty: Quadratic) -> _Held:
     state = optimizer.state[weight]
     if not state:
-        state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
-    return state
+        group = optimizer.param_groups[0]
+        step = torch.zeros((), device=weight.device if group["fused"] or group["capturable"] else "cpu")
+        state.update(step=step, exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
+    remembered = penalty.path.get(name), penalty.importance.get(name), penalty.anchor.get(name)
+    return _Held(weight, state["exp_avg"], state["exp_avg_sq"], *remembered)
 
 
-def _is_relu_mlp(model: nn.Module) -> bool:
-    if type(model) is not nn.Sequential:
-        return False
-    layers = list(model)
-    if type(layers[0]) is nn.Flatten and (layers[0].start_dim, layers[0].end_dim) == (1, -1):
-        del layers[0]
-    expected = [nn.Linear, nn.ReLU] * (len(layers) // 2) + [nn.Linear]
-    # The count rules out missing biases and shared weights.
-    return list(map(type, layers)) == expected and len(list(model.parameters())) == len(layers) + 1
+def _next_settings(network: Network, optimizer: Optimizer, strength: float, steps: int) -> np.ndarray:
+    """Count so many steps, and give the kernels' six settings for each weight and step."""
+    counters = [optimizer.state[weight]["step"] for weight in network.weights.values()]
+    numbers = np.add.outer(torch.stack(counters).tolist(), np.arange(1, steps + 1))
+    for counter in counters:
+        counter.add_(steps)
+    group = optimizer.param_groups[0]
+    beta1, beta2 = map(float, group["betas"])
+    step_size, square_scale = float(group["lr"]) / (1 - beta1**numbers), (1 - beta2**numbers) ** -0.5
+    settings = np.broadcast_arrays(strength, 1 - beta1, 1 - beta2, step_size, square_scale, group["eps"])
+    return np.stack(settings, axis=2, dtype=np.float32)
 
 
-def _is_mean_cross_entropy(loss: nn.Module) -> bool:
-    if type(loss) is not nn.CrossEntropyLoss:
-        return False
-    return loss.weight is None and loss.reduction == "mean" and loss.label_smoothing == 0 and loss.ignore_index < 0
+def _updater(device: torch.device) -> Callable[..., Callable[[], object]]:
+    """Either compiler takes a second to import."""
+    if device.type == "cuda":
+        from art_cl.training.engines import cuda_update
+
+        return cuda_update.updater
+    from art_cl.training.engines import cpu_update
+
+    return cpu_update.updater
 
 
-def _is_plain_adam(optimizer: Optimizer, weights: list[nn.Parameter]) -> bool:
+def _has_triton(device: torch.device) -> bool:
+    is_installed = find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
+    return bool(is_installed) and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def _is_plain_adam(optimizer: Optimizer, network: Network) -> bool:
     group, *others = optimizer.param_groups
     if type(optimizer) is not Adam or others or "step" in vars(optimizer):  # torch's schedulers wrap `step`
         return False
-    is_plain = not (group["weight_decay"] or group["amsgrad"] or group["maximize"])
-    return is_plain and stepped_weights(optimizer) == set(weights)
+    is_plain = not (group["weight_decay"] or group["amsgrad"] or group["maximize"] or has_hooks(optimizer))
+    return is_plain and stepped_weights(optimizer) == set(network.weights.values())

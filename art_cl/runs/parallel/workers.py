@@ -1,4 +1,4 @@
-"""Where a study's pieces run: local processes, or a Ray cluster."""
+"""Where pieces run: local processes, or a Ray cluster."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from art_cl.errors import InputError
 from art_cl.files import writing
 
+MAX_JOBS = 4096
 Work = Callable[..., Any]
 
 
@@ -91,9 +92,12 @@ def _mapped(file: Path) -> object:
 
 
 class RayWorkers:
-    """Joins the cluster at RAY_ADDRESS, or starts one on loopback. Data and results travel through Ray alone."""
+    """Joins the cluster at RAY_ADDRESS, or starts one on loopback. Data and results travel through Ray alone.
 
-    def __init__(self, jobs: int | None, needs_gpu: bool) -> None:
+    `devices` are those that the runs name. For `auto` each piece gets a GPU if the cluster has any.
+    """
+
+    def __init__(self, jobs: int | None, devices: Collection[str]) -> None:
         address = os.environ.get("RAY_ADDRESS")
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         if not address:  # read on import; without it Ray swaps the loopback address for the LAN's
@@ -106,6 +110,11 @@ class RayWorkers:
         self._started = not ray.is_initialized()
         if self._started:
             _start_ray(ray, address)
+        has_gpu, names_gpu = ray.cluster_resources().get("GPU", 0) > 0, any("cuda" in name for name in devices)
+        if names_gpu and not has_gpu:
+            self.close()
+            raise InputError("The runs name a CUDA device, but the Ray cluster has no GPU.")
+        needs_gpu = names_gpu or (has_gpu and "auto" in devices)
         self.slots = jobs or max(1, int(ray.cluster_resources().get("GPU" if needs_gpu else "CPU", 1)))
         self._call = ray.remote(num_cpus=1, num_gpus=int(needs_gpu), max_retries=0)(_call)
         self._objects: dict[int, object] = {}

@@ -1,0 +1,1 @@
+"""A run's pieces on other processes or machines."""

@@ -1,0 +1,117 @@
+"""Many runs as one stack, though each is written as if it ran alone.
+
+Each run gets a thread, and only one thread is awake at a time. A run that reaches work which can be shared hands it
+in and sleeps. Once all sleep, the requests of equal shape are served in one call, and the runs go on.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+from art_cl.seeds import random_state_kept
+
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
+
+_member: ContextVar["_Member | None"] = ContextVar("member", default=None)
+
+
+def in_stack(serve: Callable[[Sequence[Request]], Sequence[Answer]], shape: Hashable, request: Request) -> Answer:
+    """The answer to `request`, worked out together with other runs' requests of that shape, if there are any.
+
+    Other runs go on meanwhile, so call this outside any context that changes a setting of the whole process.
+    """
+    member = _member.get()
+    return serve([request])[0] if member is None else member.wait_for(_Call(serve, shape, request, Future()))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Serve this run's requests at once."""
+    token = _member.set(None)
+    try:
+        yield
+    finally:
+        _member.reset(token)
+
+
+def run_stacked(works: Sequence[Callable[[], Answer]]) -> list[Answer]:
+    """What each work returns. The first failure ends them all."""
+    if len(works) == 1:
+        return [works[0]()]
+    members = [_Member(work) for work in works]
+    with random_state_kept():
+        try:
+            while running := [member for member in members if not member.outcome.done()]:
+                for member in running:
+                    member.resume()
+                _serve([member.call for member in running if member.call])
+        finally:
+            for member in members:
+                member.abandon()
+    return [member.outcome.result() for member in members]
+
+
+class _Call(NamedTuple):
+    serve: Callable[[Sequence[Any]], Sequence[Any]]
+    shape: Hashable
+    request: Any
+    answer: Future
+
+
+def _serve(calls: list[_Call]) -> None:
+    alike = defaultdict(list)
+    for call in calls:
+        alike[call.serve, call.shape].append(call)
+    for (serve, _), group in alike.items():
+        for call, answer in zip(group, serve([call.request for call in group]), strict=True):
+            call.answer.set_result(answer)
+
+
+class _Member:
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.outcome: Future = Future()
+        self.call: _Call | None = None
+        self._is_abandoned = False
+        self._woken, self._asleep = threading.Semaphore(0), threading.Semaphore(0)
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread.start()
+
+    def resume(self) -> None:
+        """Let it run until it hands in work or ends."""
+        self.call = None
+        self._woken.release()
+        self._asleep.acquire()
+        if self.outcome.done():
+            self.outcome.result()
+
+    def wait_for(self, call: _Call) -> Any:
+        with random_state_kept():  # the others draw from the same global generators
+            self.call = call
+            self._asleep.release()
+            self._sleep()
+        return call.answer.result()
+
+    def abandon(self) -> None:
+        self._is_abandoned = True
+        self._woken.release()
+        self._thread.join()
+
+    def _sleep(self) -> None:
+        if not self._is_abandoned:
+            self._woken.acquire()
+        if self._is_abandoned:
+            raise CancelledError
+
+    def _run(self, work: Callable[[], Any]) -> None:
+        _member.set(self)
+        try:
+            self._sleep()
+            self.outcome.set_result(work())
+        except BaseException as error:
+            self.outcome.set_exception(error)
+        self._asleep.release()

@@ -1,0 +1,78 @@
+import random
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from art_cl import AttackSpec, run_attack
+from art_cl.attacks import gradient_matching
+from art_cl.learners import EWC, SI
+from art_cl.runs import blueprint
+from art_cl.seeds import seeded
+from art_cl.training.engines import fused
+from art_cl.training.stacking import in_stack, run_stacked
+from helpers import flat_weights, make_classifier, rows
+
+
+def sizes(requests):
+    return [(request, len(requests)) for request in requests]
+
+
+def test_requests_of_one_shape_are_served_together():
+    works = [lambda i=i: [in_stack(sizes, i % 2, i) for _ in range(1 + (i == 4))] for i in range(5)]
+    assert run_stacked(works) == [[(0, 3)], [(1, 2)], [(2, 3)], [(3, 2)], [(4, 3), (4, 1)]]
+
+
+def test_each_run_keeps_its_own_random_streams():
+    def draws(seed):
+        with seeded(seed):
+            return [(in_stack(list, "", random.random()), np.random.rand(), float(torch.rand(()))) for _ in range(3)]
+
+    before = torch.get_rng_state()
+    assert run_stacked([lambda seed=seed: draws(seed) for seed in range(3)]) == list(map(draws, range(3)))
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+@pytest.mark.parametrize("in_the_run", [False, True])
+def test_a_failure_ends_every_run(error, in_the_run):
+    def fail(*_):
+        raise error
+
+    def endless():
+        while True:
+            in_stack(list, "", 0)
+
+    threads = threading.active_count()
+    with pytest.raises(error):
+        run_stacked([endless, fail if in_the_run else lambda: in_stack(fail, "", 0), endless])
+    assert threading.active_count() == threads
+
+
+def test_runs_of_other_settings_train_as_they_would_alone():
+    def trained(learner, lr, epochs):
+        classifier = make_classifier(learner(), lr=lr, engine="fused")
+        for task in range(2):
+            classifier.fit_task(*rows(seed=task), batch_size=16, nb_epochs=epochs)
+        return flat_weights(classifier)
+
+    cells = [(SI, 1e-3, 2), (lambda: SI(9), 3e-3, 2), (SI, 1e-3, 3), (EWC, 1e-3, 2)]
+    together = run_stacked([lambda cell=cell: trained(*cell) for cell in cells])
+    torch.testing.assert_close(together, [trained(*cell) for cell in cells])
+
+
+@pytest.mark.parametrize("changes", [{}, {"attack": "auto", "learner": "ewc+replay", "defence": "cutout"}])
+def test_a_stacked_run_has_the_figures_of_one_by_one(monkeypatch, changes):
+    spec, served = replace(AttackSpec(epochs=2, train_rows=200, seeds=3, device="cpu"), **changes), []
+    for module, name in ((fused, "_train"), (gradient_matching, "_climb_together")):
+        serve = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda jobs, f=serve: served.append((f.__name__, len(jobs))) or f(jobs))
+    together = run_attack(spec)
+    assert ("_train", 3) in served
+    assert changes or ("_climb_together", 3) in served
+    monkeypatch.setattr(blueprint, "stack_size", lambda *_: 1)
+    served.clear()
+    assert run_attack(spec) == together
+    assert {count for _, count in served} == {1}
