@@ -55,9 +55,28 @@ def convolutional():
     )
 
 
+class Residual(nn.Module):
+    """Convolutions of every shape, a frozen weight beside a free bias, and norms that have seen data."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.norm = nn.Conv2d(1, 4, (3, 2), (2, 1), (1, 2), (1, 2), bias=False), nn.BatchNorm2d(4)
+        self.grouped, self.same = nn.Conv2d(4, 4, 3, padding=1, groups=2), nn.Conv2d(4, 4, 3, padding="same")
+        self.last, self.head = nn.Conv2d(4, 3, 3, stride=2), nn.Linear(12, 10)
+        self.grouped.weight.requires_grad_(False)
+        self.norm.running_mean.normal_(std=0.1)
+        self.norm.running_var.uniform_(0.5, 2)
+
+    def forward(self, x):
+        hidden = self.norm(self.first(x)).relu_()
+        hidden = (self.same(self.grouped(hidden)) + hidden).tanh()
+        return self.head(self.last(hidden).relu_().flatten(1))
+
+
 MODELS = {
     "mlp": lambda: mlp(SHAPE, 10, 32),
     "cnn": convolutional,
+    "residual": Residual,
     "lstm": Recurrent,
     "attention": Attention,
     "tangled": Tangled,

@@ -10,6 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from art_cl.attacks.second_order import RowsOnly
 from art_cl.training.network import Network
 from art_cl.training.perceptrons import Pass, working_type
 
@@ -17,10 +18,10 @@ COSINES = ("per-tensor", "global")
 _TINY = 1e-15
 
 
-def weight_gradient(network: Network, x: Tensor, y: Tensor, create_graph: bool = False) -> tuple[Tensor, ...]:
+def weight_gradient(network: Network, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
     """Of one batch."""
     loss = network.loss(network(x), y)
-    return torch.autograd.grad(loss, [*network.weights.values()], create_graph=create_graph, materialize_grads=True)
+    return torch.autograd.grad(loss, [*network.weights.values()], materialize_grads=True)
 
 
 def to_unit_length(gradient: Sequence[Tensor], cosine: str) -> list[Tensor]:
@@ -55,7 +56,11 @@ class Alignment:
 
     def _of_batch(self, x: Tensor, y: Tensor, target: Sequence[Tensor]) -> Tensor:
         x = x.detach().requires_grad_()
-        gradient = weight_gradient(self.network, x, y, create_graph=True)
+        with RowsOnly():
+            loss = self.network.loss(self.network(x), y)
+        gradient = torch.autograd.grad(
+            loss, [*self.network.weights.values()], create_graph=True, materialize_grads=True
+        )
         slope = cosine_slope([part.detach()[None] for part in gradient], target, self.cosine)
         live = [i for i, part in enumerate(gradient) if part.requires_grad]
         outputs, slopes = [gradient[i] for i in live], [slope[i][0] for i in live]

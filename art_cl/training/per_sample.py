@@ -4,17 +4,19 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 
+from art_cl.training.layer_sums import Elementwise, has_one_line_a_row, has_sums, sums_of
 from art_cl.training.network import Network
 from art_cl.training.vectorising import can_vectorise
 
-Elementwise = Callable[[Tensor], Tensor]
 Score = Callable[[Tensor], Tensor]
 
-_ROWS_AT_ONCE = 200
+_MOST_ROWS, _ROW_VALUES_AT_ONCE = 200, 2**17
 _GRADIENT_VALUES_AT_ONCE = 2**24
 
 
@@ -30,8 +32,8 @@ def mean_gradient_size(network: Network, x: Tensor, score: Score, size: Elementw
     totals = {name: torch.zeros_like(weight) for name, weight in network.weights.items()}
     names = {weight: name for name, weight in network.weights.items()}
     with network.evaluating(), torch.enable_grad():
-        for rows in x.split(_ROWS_AT_ONCE):
-            sums = {names[weight]: total for weight, total in _linear_sums(network, rows, score, size).items()}
+        for rows in x.split(max(1, min(_MOST_ROWS, _ROW_VALUES_AT_ONCE // x[0].numel()))):
+            sums = {names[weight]: total for weight, total in _layer_sums(network, rows, score, size).items()}
             if rest := {name: weight for name, weight in network.weights.items() if name not in sums}:
                 sums |= _any_layer_sums(network, rest, rows, score, size)
             for name, total in sums.items():
@@ -39,40 +41,39 @@ def mean_gradient_size(network: Network, x: Tensor, score: Score, size: Elementw
     return {name: total.div_(len(x)) for name, total in totals.items()}
 
 
-def _linear_sums(network: Network, x: Tensor, score: Score, size: Elementwise) -> dict[Tensor, Tensor]:
-    """A row's gradient for a linear layer is the outer product δaᵀ, so the sum of sizes is size(δ)ᵀ size(a)."""
-    with _recorded_linear_calls(network.model) as calls:
+def _layer_sums(network: Network, x: Tensor, score: Score, size: Elementwise) -> dict[Tensor, Tensor]:
+    """For the layers that have a way of their own, and are used once, in one pass for all rows."""
+    with _recorded_calls(network.model) as calls:
         total = score(network.logits(network(x))).sum()
     uses = _count_uses(total)
     plain = {
         layer: seen[0]
         for layer, seen in calls.items()
-        if len(seen) == 1 and seen[0][0].shape[:-1] == (len(x),) and uses[layer.weight] == 1
+        if len(seen) == 1 and has_one_line_a_row(layer, seen[0][0], len(x)) and uses[layer.weight] == 1
     }
     if not plain:
         return {}
-    deltas = torch.autograd.grad(total, [output for _, output in plain.values()], materialize_grads=True)
+    deltas = torch.autograd.grad(total, [edge for _, edge in plain.values()])
     sums: dict[Tensor, Tensor] = {}
     for (layer, (inputs, _)), delta in zip(plain.items(), deltas, strict=True):
-        delta = size(delta.to(network.dtype))
-        sums[layer.weight] = delta.T @ size(inputs.to(network.dtype))
+        sums[layer.weight], of_bias = sums_of(layer, inputs.to(network.dtype), delta.to(network.dtype), size)
         if uses[layer.bias] == 1:
-            sums[layer.bias] = delta.sum(0)
+            sums[layer.bias] = of_bias
     return sums
 
 
 @contextmanager
-def _recorded_linear_calls(model: nn.Module) -> Iterator[dict[nn.Linear, list[tuple[Tensor, Tensor]]]]:
-    calls: dict[nn.Linear, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+def _recorded_calls(model: nn.Module) -> Iterator[dict[Any, list[tuple[Tensor, GradientEdge]]]]:
+    """Each layer's inputs, and its output's place in the graph, which an in-place activation does not move."""
+    calls: dict[Any, list[tuple[Tensor, GradientEdge]]] = defaultdict(list)
 
-    def record(layer: nn.Linear, args: tuple[Tensor, ...], kwargs: dict[str, Tensor], output: Tensor) -> Tensor:
-        calls[layer].append(((args[0] if args else kwargs["input"]).detach(), output))
-        return output.clone()  # an in-place activation must not overwrite what was recorded
+    def record(layer: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor], output: Tensor) -> None:
+        if output.requires_grad:
+            calls[layer].append(((args[0] if args else kwargs["input"]).detach(), get_gradient_edge(output)))
 
     with ExitStack() as hooks:
-        for layer in model.modules():
-            if type(layer) is nn.Linear:
-                hooks.enter_context(layer.register_forward_hook(record, prepend=True, with_kwargs=True))
+        for layer in filter(has_sums, model.modules()):
+            hooks.enter_context(layer.register_forward_hook(record, prepend=True, with_kwargs=True))
         yield calls
 
 

@@ -25,6 +25,7 @@ NAMES = (
     "audit",
     "scaling",
     "gpu",
+    "gpu_tables",
 )
 RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 

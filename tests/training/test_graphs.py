@@ -76,7 +76,6 @@ def moved(engine, name="si", scenario="domain", **options):
         *(("fused", {"name": name, "scenario": "class"}) for name in ("si", "ewc+replay", "none")),
         ("fused", {"precision": "bfloat16"}),
     ],
-    ids=str,
 )
 def test_gpu_engines_agree_with_autograd(engine, options):
     fast, plain = moved(engine, **options), moved("autograd", **options)

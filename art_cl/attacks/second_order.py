@@ -1,0 +1,97 @@
+"""Convolutions and fixed batch norms whose second derivative is taken for the rows alone.
+
+torch also takes it for the weights, which no attack reads, and does so in its slowest convolution.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+_FOR_ROWS = (True, False, False)
+
+
+class RowsOnly(TorchFunctionMode):
+    """Of a graph built under this, take one gradient with `create_graph`, and then a second one for the rows."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if function is torch.conv2d and len(args) == 7 and args[0].ndim == 4 and not isinstance(args[4], str):
+            return _convolve(*args)
+        if function is functional.batch_norm and not kwargs["training"] and kwargs["weight"] is not None:
+            return _Forward.apply(_norm(args[1], args[2], kwargs["eps"]), args[0], kwargs["weight"], kwargs["bias"])
+        return function(*args, **kwargs or {})
+
+
+class _Layer(NamedTuple):
+    """Linear in the weights, and affine in the rows. `slope` is `forward` without its constant part."""
+
+    forward: Callable[[Tensor, Tensor, Tensor | None], Tensor]
+    slope: Callable[[Tensor, Tensor], Tensor]
+    backward: Callable[[Tensor, Tensor, Tensor, Sequence[bool]], Sequence[Tensor]]
+
+
+def _convolve(
+    x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, gap: Any, groups: int
+) -> Tensor:
+    def forward(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        return torch.conv2d(x, weight, bias, stride, padding, gap, groups)
+
+    def backward(delta: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor]:
+        shape = [[one] * 2 if isinstance(one, int) else one for one in (stride, padding, gap)]
+        return torch.ops.aten.convolution_backward(
+            delta, x, weight, [len(weight)], *shape, False, [0, 0], groups, wanted
+        )
+
+    dtype = torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
+    parts = (None if part is None else part.to(dtype) for part in (x, weight, bias))
+    return _Forward.apply(_Layer(forward, forward, backward), *parts)
+
+
+def _norm(mean: Tensor, variance: Tensor, eps: float) -> _Layer:
+    def backward(delta: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor]:
+        statistics = mean, variance, mean, torch.rsqrt(variance + eps)
+        return torch.ops.aten.native_batch_norm_backward(delta, x, weight, *statistics, False, eps, wanted)
+
+    return _Layer(
+        lambda x, weight, bias: functional.batch_norm(x, mean, variance, weight, bias, eps=eps),
+        lambda x, weight: functional.batch_norm(x, torch.zeros_like(mean), variance, weight, eps=eps),
+        backward,
+    )
+
+
+class _Forward(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, layer: _Layer, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.layer = layer
+        context.save_for_backward(x, weight)
+        return layer.forward(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, delta: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            return None, *_Backward.apply(context.layer, context.needs_input_grad[1:], delta, *context.saved_tensors)
+        return None, context.layer.backward(delta, *context.saved_tensors, _FOR_ROWS)[0], None, None
+
+
+class _Backward(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, layer: _Layer, wanted: Sequence[bool], delta: Tensor, x: Tensor, weight: Tensor) -> Any:
+        context.layer = layer
+        context.save_for_backward(delta, x, weight)
+        context.set_materialize_grads(False)
+        return tuple(layer.backward(delta, x, weight, wanted))
+
+    @staticmethod
+    def backward(context: Any, along_x: Tensor | None, along_weight: Tensor | None, along_bias: Tensor | None) -> Any:
+        layer, (delta, x, weight) = context.layer, context.saved_tensors
+        if along_weight is None and along_bias is not None:
+            along_weight = torch.zeros_like(weight)
+        of_delta = None if along_x is None else layer.slope(along_x, weight)
+        if along_weight is None:
+            return None, None, of_delta, None, None
+        moved = layer.forward(x, along_weight, along_bias)
+        of_x = layer.backward(delta, x, along_weight, _FOR_ROWS)[0]
+        return None, None, moved if of_delta is None else moved.add_(of_delta), of_x, None
