@@ -25,7 +25,9 @@ from art_cl.seeds import seeded
 
 __all__ = ["BrokenContract", "check_attack", "check_defence", "check_learner", "check_model"]
 
-_QUICK = AttackSpec(model="mlp:width=32", epochs=2, lr=0.01, batch_size=32, train_rows=200, device="cpu")
+_QUICK = AttackSpec(
+    model="mlp:width=32", epochs=2, lr=0.01, batch_size=32, train_rows=200, device="cpu", engine="autograd"
+)
 
 
 class BrokenContract(AssertionError):

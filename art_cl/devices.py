@@ -43,7 +43,7 @@ def stack_size(device: torch.device, weights: int, task_values: int) -> int:
     """How many runs to train at once: as many as a processor's cache holds, or as keep a GPU busy and fit in it."""
     if device.type == "cpu":
         return max(1, min(_MOST_STACKED, 2**19 // weights, 2**26 // task_values))
-    room = torch.cuda.get_device_properties(device).total_memory // 160  # leaves room for several processes
+    room = torch.cuda.get_device_properties(device).total_memory // 256  # leaves room for several processes
     return max(1, min(_MOST_STACKED, 2**25 // weights, room // task_values))
 
 

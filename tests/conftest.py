@@ -31,6 +31,7 @@ def _seed():
 @pytest.fixture(autouse=True)
 def _own_state_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    monkeypatch.setenv("ART_CL_FEATURES", str(tmp_path_factory.getbasetemp() / "features"))
 
 
 @pytest.fixture(scope="session")
@@ -42,8 +43,9 @@ def digits():
 def real_data():
     from art_cl.data.catalogue import DOWNLOADS
 
-    if not REAL_DATA or not all(file.locate(REAL_DATA) for files in DOWNLOADS.values() for file in files):
-        pytest.skip("needs ART_CL_DATA to name a folder with every built-in data set")
+    needed = (file for name, files in DOWNLOADS.items() if "cifar" not in name for file in files)
+    if not REAL_DATA or not all(file.locate(REAL_DATA) for file in needed):
+        pytest.skip("needs ART_CL_DATA to name a folder with every built-in data set but CIFAR")
     return REAL_DATA
 
 

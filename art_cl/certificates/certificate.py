@@ -115,7 +115,7 @@ def certify(
         head_bounds = [float(limits[level]) for limits in bounds]
         poison = worst_poison(model.region, replies[int(np.argmax(head_bounds))][level], model.capacity(budget))
         # Poison that cancels the clean rows leaves a flat objective, whose optimum is slow to prove.
-        attacked = replace(model, budget=budget).trained_with(*poison, prove=False)
+        attacked = replace(model, budget=budget).trained_with(*poison, near=[head[level] for head in replies])
         found[budget] = BudgetCertificate(
             budget=budget,
             outside_rows=model.capacity(budget),

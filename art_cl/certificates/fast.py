@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
+from scipy.sparse.linalg import aslinearoperator
 from threadpoolctl import threadpool_limits
 
 from art_cl.certificates.problem import Adversary, Problem, Solution
@@ -13,6 +14,7 @@ from art_cl.certificates.rows import Rows, count_nonzero
 EFFORT = 1_500
 _LEAST_SOFTNESS = 0.001
 _STIFFEST_ROW = 10
+_MOST_RANK, _NEGLIGIBLE = 48, 1e-9
 
 
 def solve_fast(
@@ -20,6 +22,7 @@ def solve_fast(
 ) -> Solution:
     """Iterate until the value is within `gap`, or `relative_gap` of itself, of the minimum, or for `effort` steps."""
     problem = replace(problem, z=_quickest_form(problem.z))
+    quick = _factored(problem.z)
     (nb_rows, width), attacker = problem.z.shape, problem.attacker
     classes = 0 if attacker is None else attacker.region.nb_classes
     theta, pull = (np.zeros(width), np.zeros(nb_rows)) if start is None else (start.theta, start.pull)
@@ -29,7 +32,7 @@ def solve_fast(
     with threadpool_limits(1):  # numpy's and scipy's thread pools take turns here, and fight over the cores
         while effort > 0 and value - floor > max(gap, relative_gap * value):
             effort -= steps
-            state = _round(problem, state, softness, steps)
+            state = _round(problem, quick, state, softness, steps)
             new_value, new_floor, (height, slope) = (
                 problem.value(state.theta),
                 problem.floor(state),
@@ -47,9 +50,12 @@ def solve_fast(
     return replace(best_dual, theta=problem.feasible(best.theta))
 
 
-def _round(problem: Problem, state: Solution, softness: float, steps: int) -> Solution:
-    """Minimise the objective with every kink rounded off about the present multipliers, then update them."""
-    z, weights, radius = problem.z, problem.weights, np.sqrt(problem.cap)
+def _round(problem: Problem, z: Rows, state: Solution, softness: float, steps: int) -> Solution:
+    """Minimise the objective with every kink rounded off about the present multipliers, then update them.
+
+    `z` multiplies as the problem's rows do.
+    """
+    weights, radius = problem.weights, np.sqrt(problem.cap)
     # A row that stands for thousands of copies would otherwise be a wall that L-BFGS cannot follow.
     soft = softness * np.maximum(1, weights / weights.min() / _STIFFEST_ROW)
 
@@ -83,9 +89,11 @@ def _round(problem: Problem, state: Solution, softness: float, steps: int) -> So
 
 def _step_scale(problem: Problem, state: Solution, soft: np.ndarray) -> np.ndarray:
     """Shorter steps for features that bend the objective far more than the ball does, as common words do."""
-    pull = np.clip(state.pull + (1 - problem.z @ state.theta) / soft, 0, 1)
-    curvature = (problem.z * problem.z).T @ (problem.weights / soft * ((pull > 0) & (pull < 1)))
-    ball = max(1e-3, abs((problem.weights * state.pull) @ (problem.z @ state.theta))) / problem.cap
+    margins = problem.z @ state.theta
+    pull = np.clip(state.pull + (1 - margins) / soft, 0, 1)
+    bent = np.flatnonzero((pull > 0) & (pull < 1))
+    curvature = (problem.z[bent] ** 2).T @ (problem.weights / soft)[bent]
+    ball = max(1e-3, abs((problem.weights * state.pull) @ margins)) / problem.cap
     return (1 + curvature / (30 * ball)) ** -0.5
 
 
@@ -111,3 +119,13 @@ def _within_simplex(shares: np.ndarray) -> np.ndarray:
 
 def _quickest_form(z: Rows) -> Rows:
     return sparse.csr_array(z) if not sparse.issparse(z) and z.size > 1e6 and count_nonzero(z) < z.size / 4 else z
+
+
+def _factored(z: Rows) -> Rows:
+    """Behind a map, rows vary in a few directions, and two thin factors are multiplied far sooner than the whole."""
+    if sparse.issparse(z) or z.size < 1e6 or min(z.shape) < 4 * _MOST_RANK:
+        return z
+    mixtures = np.random.default_rng(0).standard_normal((_MOST_RANK, len(z))) @ z
+    _, sizes, axes = np.linalg.svd(mixtures, full_matrices=False)
+    axes = axes[sizes > _NEGLIGIBLE * sizes[0]]
+    return z if len(axes) > 0.75 * _MOST_RANK else aslinearoperator(z @ axes.T) @ aslinearoperator(axes)

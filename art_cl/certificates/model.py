@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from art_cl.certificates.exact import check_exact_size, fits_exact_solver, solve_exact
-from art_cl.certificates.fast import EFFORT, solve_fast
+from art_cl.certificates.fast import solve_fast
 from art_cl.certificates.problem import Problem, Solution
 from art_cl.certificates.region import Region
 from art_cl.certificates.rows import Rows, as_labels, as_rows, count_nonzero, head_signs, hinge, signed, stack
@@ -18,7 +18,7 @@ SOLVERS = ("fast", "exact")
 TOLERANCE = 1e-4
 """Every bound includes this, and every training run proves that it ended at least this close to its optimum."""
 _PROVEN_GAP = 0.9 * TOLERANCE  # the rest covers rounding, in training and in the filter
-_PROOF_EFFORT = 10_000
+_PROOF_EFFORT, _SHOWING_EFFORT = 10_000, 300
 
 
 @dataclass(frozen=True)
@@ -79,18 +79,21 @@ class FilteredLinearModel:
     def without_outside_rows(self) -> Self:
         return self.trained_with(self.x[:0], self.y[:0], np.ones(0)) if len(self.outside_y) else self
 
-    def trained_with(self, x: Rows, y: np.ndarray, copies: np.ndarray, prove: bool = True) -> Self:
+    def trained_with(self, x: Rows, y: np.ndarray, copies: np.ndarray, near: Sequence[Solution] = ()) -> Self:
         """The model trained on the clean rows and on `copies` of each of these, within filter and budget.
 
-        Without `prove` it may end further than `TOLERANCE` from its optimum, and is then fit only to show an attack.
+        From solutions `near` the answer, it stops sooner: it may end further than `TOLERANCE` from its
+        optimum, and is then fit only to show an attack.
         """
         if copies.sum() > self.capacity(self.budget) or not self.region.contains(x, y).all():
             raise InputError("These rows do not pass the filter, or exceed the budget.")
         weights = np.append(np.ones(len(self.y)), copies) / len(self.y)
-        starts = [replace(start, pull=np.append(start.pull, np.zeros(len(y)))) for start in self.solutions()]
+        starts = [
+            replace(one, pull=np.append(one.pull, np.full(len(y), bool(near)))) for one in near or self.solutions()
+        ]
         rows, labels = stack(self.x, x), np.append(self.y, y)
         heads, pulls, gap = train_heads(
-            rows, labels, self.region.nb_classes, weights, self.cap, self.solver, starts, prove
+            rows, labels, self.region.nb_classes, weights, self.cap, self.solver, starts, prove=not near
         )
         return replace(self, outside_x=x, outside_y=y, heads=heads, pulls=pulls[:, : len(self.y)], gap=gap)
 
@@ -141,12 +144,9 @@ def train_heads(
     heads, pulls, gaps = [], [], []
     for head, signs in enumerate(head_signs(nb_classes)):
         problem, start = Problem(signed(x, signs[y]), weights, cap), starts[head] if starts else None
-        solution = (
-            solve_fast(problem, TOLERANCE / 2, 0, start, _PROOF_EFFORT if prove else EFFORT)
-            if solver == "fast"
-            else None
-        )
-        if solution is None or (problem.gap(solution) > _PROVEN_GAP and fits_exact_solver(problem.z)):
+        effort = _PROOF_EFFORT if prove else _SHOWING_EFFORT
+        solution = solve_fast(problem, TOLERANCE / 2, 0, start, effort) if solver == "fast" else None
+        if solution is None or (prove and problem.gap(solution) > _PROVEN_GAP and fits_exact_solver(problem.z)):
             solution = solve_exact(problem)
         gaps.append(problem.gap(solution))
         if prove and not gaps[-1] <= _PROVEN_GAP:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from art_cl.certificates.problem import Solution
 from art_cl.certificates.rows import Rows, dense
+from art_cl.training.perceptrons import linear
 
 STEPS_A_ROUND = 10
 MAX_ROUNDS = 15
@@ -45,7 +46,7 @@ class WrongModelSearch:
         else:
             self._basis, spread = self._principal_axes(z, cap)
             self._z = torch.nn.functional.pad(self._tensor(z) @ self._basis, (0, 1))
-            self._z_transposed, self._curvature = self._z.T, torch.nn.functional.pad(spread, (0, 1))
+            self._z_transposed, self._curvature = self._z.T.contiguous(), torch.nn.functional.pad(spread, (0, 1))
         self._theta, self._pull = self._compress(start.theta[None], keep_length=False), self._tensor(start.pull[None])
         self._push = self._slope(self._pull)
 
@@ -133,7 +134,7 @@ class WrongModelSearch:
 
 def _times(lines: Tensor, matrix: Tensor) -> Tensor:
     """lines @ matrix.T; torch multiplies by a sparse matrix only from the left."""
-    return (matrix @ lines.T.contiguous()).T if matrix.is_sparse_csr else lines @ matrix.T
+    return (matrix @ lines.T.contiguous()).T if matrix.is_sparse_csr else linear(lines[None], matrix[None])[0]
 
 
 def _wrong_side(theta: Tensor, row: Tensor) -> Tensor:

@@ -46,8 +46,14 @@ BUILT_IN = {
         "mlp": "art_cl.models:mlp",
         "cnn": "art_cl.models:cnn",
         "resnet18": "art_cl.models:resnet18",
+        "slim-resnet18": "art_cl.models:slim_resnet18",
+        "linear": "art_cl.models:linear",
+        "hf": "art_cl.models:hf",
+        "timm": "art_cl.models:timm",
     },
 }
+HUBS = ("hf", "timm")
+"""Models that are written `hf:NAME`, which is short for `hf:name=NAME`."""
 KINDS = tuple(BUILT_IN)
 USAGE = "A part is NAME, file.py:Object or module:Object, then optionally :key=value,key=value."
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from art_cl.components.names import BUILT_IN, known_names
+from art_cl.components.names import BUILT_IN, HUBS, known_names
 from art_cl.errors import InputError, check_name
 
 _KEY = r"\s*[A-Za-z_][\w-]*\s*="
@@ -20,6 +20,8 @@ def split_part(kind: str, text: str) -> tuple[str, dict[str, str]]:
     first, colon, _ = (piece.strip() for piece in name.lower().partition(":"))
     pairs = [item.partition("=") for rest in listed for item in re.split(rf",(?={_KEY})", rest.rstrip(", "))]
     settings = {key.strip().lower().replace("-", "_"): value.strip() for key, _, value in pairs}
+    if kind == "model" and first in HUBS:
+        return first, ({"name": name.partition(":")[2].strip()} if colon else {}) | settings
     if (colon and first in BUILT_IN[kind] and name.partition(":")[2].islower()) or not all(settings.values()):
         raise InputError(f"The {kind} {text!r} must be written NAME:key=value,key=value.")
     if len(settings) < len(pairs):
@@ -44,6 +46,8 @@ def split_sum(text: str) -> list[str]:
 
 
 def written(name: str, settings: Mapping[str, object]) -> str:
+    if name in HUBS and "name" in settings:
+        name, settings = f"{name}:{settings['name']}", {key: one for key, one in settings.items() if key != "name"}
     pairs = (
         f"{key}={str(value).lower() if isinstance(value, bool | None) else value}" for key, value in settings.items()
     )

@@ -24,6 +24,7 @@ class Preset:
     batch_size: int
     parts: Settings = field(default_factory=dict)
     against: Mapping[str, Settings] = field(default_factory=dict)
+    model: str = "mlp"
 
 
 def part_settings(width: int, si: float, ewc: float, online_ewc: float) -> Settings:
@@ -35,6 +36,9 @@ SMALL = Preset(epochs=20, lr=1e-3, batch_size=64)
 # A new model's rate would overfit a batch of fresh old rows enough to fail the test (docs/updates.md).
 UPDATE = replace(SMALL, lr=2.5e-4)
 MNIST = Preset(epochs=10, lr=1e-4, batch_size=128, parts=part_settings(width=400, si=5, ewc=750, online_ewc=1000))
+CIFAR = Preset(
+    epochs=10, lr=1e-3, batch_size=64, parts=part_settings(128, si=1, ewc=500, online_ewc=500), model="slim-resnet18"
+)
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,8 @@ def of_grey_bytes(tasks: Iterable[Task]) -> Dataset:
     """Tasks of MNIST's kind."""
     scaled = (task.with_rows(lambda x: from_bytes(x[:, np.newaxis])) for task in tasks)
     return Dataset(tuple(scaled), DIGITS, BYTE_SCALE)
+
+
+def of_colour_bytes(task: Task) -> Dataset:
+    """Its classes go by their numbers."""
+    return Dataset((task.with_rows(from_bytes),), tuple(map(str, range(task.y_train.max() + 1))), BYTE_SCALE)

@@ -15,11 +15,15 @@ from art_cl.errors import InputError, check_name
 
 @dataclass(frozen=True)
 class DataFile:
-    """`path` is relative to the data folder, in torchvision's layout. `checksum` is `algorithm:hex`."""
+    """`path` is relative to the data folder, in torchvision's layout. `checksum` is `algorithm:hex`.
+
+    `elsewhere` are other places in which the same data may lie.
+    """
 
     path: str
     mirrors: tuple[str, ...]
     checksum: str
+    elsewhere: tuple[str, ...] = ()
 
     @property
     def is_idx(self) -> bool:
@@ -31,7 +35,7 @@ class DataFile:
 
     def locate(self, folder: Path) -> Path | None:
         """The file in `folder`, packed or unpacked."""
-        names = (self.path, self.path.removesuffix(".gz").removesuffix("_v1.tar"))
+        names = (self.path, self.path.removesuffix(".gz"), *self.elsewhere)
         return next((folder / name for name in names if (folder / name).exists()), None)
 
     def is_official(self, file: BinaryIO, packed: bool) -> bool:
@@ -47,7 +51,7 @@ def data_folder(given: str | Path | None = None) -> Path:
 
 def is_users_own(path: Path) -> bool:
     """Whether a path that has a built-in name could be data. Downloads and results are often named so too."""
-    marks = ("raw", "result.json", ".art-cl.lock", "aclImdb*", "*_32x32.mat")
+    marks = ("raw", "result.json", ".art-cl.lock", "aclImdb*", "*_32x32.mat", "cifar-10*")
     return path.is_dir() and not any(any(path.glob(mark)) for mark in marks)
 
 
@@ -67,6 +71,13 @@ def check_known(kind: str, name: str, known: Collection[str]) -> None:
 
 def _idx_files(folder: str, mirrors: tuple[str, ...], sums: dict[str, str]) -> tuple[DataFile, ...]:
     return tuple(DataFile(f"{folder}/raw/{name}.gz", mirrors, f"sha256:{digest}") for name, digest in sums.items())
+
+
+def _cifar(classes: int, md5: str, *unpacked: str) -> tuple[DataFile, ...]:
+    """torchvision unpacks its own release straight into the data folder."""
+    elsewhere = tuple(f"{parent}{name}" for name in unpacked for parent in (f"CIFAR{classes}/", ""))
+    path = f"CIFAR{classes}/cifar-{classes}-binary.tar.gz"
+    return (DataFile(path, ("https://www.cs.toronto.edu/~kriz/",), f"md5:{md5}", elsewhere),)
 
 
 _SVHN_HOME = ("http://ufldl.stanford.edu/housenumbers/",)
@@ -115,8 +126,11 @@ DOWNLOADS: dict[str, tuple[DataFile, ...]] = {
             "IMDB/aclImdb_v1.tar.gz",
             ("https://ai.stanford.edu/~amaas/data/sentiment/",),
             "md5:7c2ac02c03563afcf9b574c7e56c153a",
+            ("IMDB/aclImdb",),
         ),
     ),
+    "cifar10": _cifar(10, "c32a1d4ab5d03f1284b67883e8d87530", "cifar-10-batches-bin", "cifar-10-batches-py"),
+    "cifar100": _cifar(100, "03b5dce01913d631647c71ecec9e9cb8", "cifar-100-binary", "cifar-100-python"),
     "svhn": (
         DataFile("SVHN/train_32x32.mat", _SVHN_HOME, "md5:e26dedcc434d2e4c54c9b2d4a06d8373"),
         DataFile("SVHN/test_32x32.mat", _SVHN_HOME, "md5:eb5a983be6a315427106f1b164d9cef3"),
@@ -132,5 +146,7 @@ SOURCES: dict[str, tuple[str, ...]] = {
     "mnist": ("mnist",),
     "svhn17": ("svhn",),
     "svhn": ("svhn",),
+    "cifar10": ("cifar10",),
+    "cifar100": ("cifar100",),
     "imdb": ("imdb",),
 }

@@ -1,6 +1,6 @@
 """A built-in name, a path, arrays or a continuum scenario, to a data set."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from art_cl.data.readers.images import read_images
 from art_cl.data.scale import are_bytes, on_unit_scale
 from art_cl.data.scenarios import cut_by_class, for_scenario
 from art_cl.data.tasks import Dataset
-from art_cl.data.texts import as_word_bins
 from art_cl.errors import InputError
 from art_cl.progress import Progress, silent
 
@@ -29,13 +28,13 @@ def load_tasks(
     *,
     tasks: int | None = None,
     scenario: str = "domain",
-    texts: bool = False,
+    texts: Callable[[Dataset, str], Dataset] | None = None,
     **reading: Any,
 ) -> Dataset:
     """A built-in set from the data `folder`, or the user's at the path `name`, with rows from 0 to 1.
 
     With `tasks`, a single data set is cut into so many.
-    Texts are refused unless `texts` is set. The other keywords are those of `Reading`.
+    Texts are refused unless `texts(data, name)` turns them into rows. The other keywords are those of `Reading`.
     """
     check_known("data set", name, {*BENCHMARKS, *SOURCES})
     if name in BENCHMARKS and not (tasks and name in SOURCES):
@@ -50,7 +49,7 @@ def load_tasks(
     if data.tasks[0].x_train.dtype == object:
         if not texts:
             raise InputError(f"{name} holds texts, but an attack needs numbers or images, which eps can move.")
-        data = as_word_bins(data, name)
+        data = texts(data, name)
     return arranged(data, name, tasks, scenario)
 
 

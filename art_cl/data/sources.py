@@ -2,12 +2,15 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from art_cl.data.benchmark import of_colour_bytes
 from art_cl.data.catalogue import DOWNLOADS, DataFile
 from art_cl.data.download import obtain
+from art_cl.data.readers.cifar import is_pickled, read_cifar
 from art_cl.data.readers.official import read_idx, read_imdb, read_svhn
 from art_cl.data.scale import BYTE_SCALE, from_bytes
 from art_cl.data.tasks import DIGITS, Dataset, Task, split_task
@@ -15,6 +18,7 @@ from art_cl.errors import InputError
 from art_cl.progress import Progress
 
 DIGITS_SCALE = "0 to 1 stands for the grey levels 0 to 16"
+_CIFAR_CLASSES = {"cifar10": 10, "cifar100": 100}
 
 
 def small_digits() -> Task:
@@ -30,11 +34,15 @@ def load_download(name: str, folder: Path, progress: Progress) -> tuple[Task, tu
     paths = [obtain(file, folder, progress) for file in DOWNLOADS[name]]
     if name == "imdb":
         train, test = read_imdb(paths[0])
+    elif name in _CIFAR_CLASSES:
+        train, test = read_cifar(paths[0], _CIFAR_CLASSES[name])
     elif name == "svhn":
         train, test = map(read_svhn, paths)
     else:
         train, test = _idx_pair(*paths[:2]), _idx_pair(*paths[2:])
-    official = all(map(_is_official, DOWNLOADS[name], paths))
+    official = is_pickled(paths[0]) or all(
+        map(_is_official, DOWNLOADS[name], paths)
+    )  # a pickle is checked as it is read
     sizes = f"{len(train[1]):,} training and {len(test[1]):,} test rows"
     return Task(*train, *test), () if official else (f"The {name} files ({sizes}) do not have the official checksums.",)
 
@@ -45,6 +53,8 @@ def load_source(name: str, folder: Path, progress: Progress) -> Dataset:
     task, notes = (small_digits(), ()) if base == "digits" else load_download(base, folder, progress)
     if base == "imdb":
         return Dataset((task,), ("neg", "pos"), notes=notes)
+    if base in _CIFAR_CLASSES:
+        return replace(of_colour_bytes(task), notes=notes)
     classes: tuple[str, ...] = DIGITS
     if name.endswith("17"):
         task, classes = _relabelled(task, lambda y: np.select([y == 1, y == 7], [0, 1], -1)), ("1", "7")
@@ -70,11 +80,14 @@ def verify(folder: Path) -> Iterator[tuple[DataFile, str]]:
                 yield file, "damaged"
             else:
                 try:
-                    (read_imdb if name == "imdb" else read_svhn)(path)
+                    if name in _CIFAR_CLASSES:
+                        read_cifar(path, _CIFAR_CLASSES[name])
+                    else:
+                        (read_imdb if name == "imdb" else read_svhn)(path)
                 except InputError:
                     yield file, "damaged"
                 else:
-                    yield file, "unofficial"
+                    yield file, "ok" if is_pickled(path) else "unofficial"
 
 
 def _is_official(file: DataFile, path: Path) -> bool:

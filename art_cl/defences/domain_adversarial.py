@@ -18,13 +18,14 @@ from art_cl.certificates.rows import as_labels, as_rows, dense
 from art_cl.data.labels import index_labels
 from art_cl.data.splits import stratified_order, stratified_split
 from art_cl.defences.certified_classifier import CertifiedClassifier
-from art_cl.defences.encoder import Encoder, as_raw_rows
+from art_cl.defences.encoder import Encoder, as_raw_rows, features_of
 from art_cl.defences.map_training import MapSettings, train_generator
 from art_cl.defences.named_inputs import aligned, columns_of
 from art_cl.defences.pipeline import Pipeline
 from art_cl.devices import find_device
 from art_cl.errors import InputError, check_count, check_name, check_number
 from art_cl.estimators.mended import differentiable_scores
+from art_cl.models.hubs import named_source
 from art_cl.progress import Tick, silent
 
 _JUDGE_ROWS = 3000
@@ -41,6 +42,7 @@ class DomainAdversarialDefence(Transformer):
         trains on the rest. By default half with a map; without one, all rows serve both purposes.
     :param norm_cap: the bound on the head's squared norm, bias included; by default chosen on the map's share.
     :param percentile: the percentile of each sphere and slab.
+    :param backbone: a frozen network, such as `hf:intfloat/e5-small-v2`, whose features the map then starts from.
 
     >>> rng, y = np.random.default_rng(0), np.arange(400) % 2
     >>> x, target = rng.normal(size=(400, 5)) + 4 * y[:, None], (rng.random((400, 9)) + 3 * y[:, None]) / 4
@@ -52,7 +54,7 @@ class DomainAdversarialDefence(Transformer):
 
     params: ClassVar[list[str]] = [
         *("x_target", "y_target", "budget", "map_share", "norm_cap", "percentile"),
-        *("solver", "settings", "seed", "device"),
+        *("solver", "settings", "seed", "device", "backbone"),
     ]
 
     def __init__(
@@ -68,6 +70,7 @@ class DomainAdversarialDefence(Transformer):
         settings: MapSettings | None = None,
         seed: int = 0,
         device: str = "auto",
+        backbone: str | None = None,
     ) -> None:
         super().__init__(classifier)
         self.x_target = x_target
@@ -80,6 +83,7 @@ class DomainAdversarialDefence(Transformer):
         self.settings = settings or MapSettings()
         self.seed = seed
         self.device = device
+        self.backbone = backbone
         self._check_params()
 
     def _check_params(self) -> None:
@@ -110,13 +114,15 @@ class DomainAdversarialDefence(Transformer):
         share = self.map_share or (None if self.x_target is None else 0.5)
         self.map_rows, self.head_rows = split_rows(x, y, share, self.seed, classes)
         nb_classes, fit_y = int(y.max()) + 1, y[self.map_rows]
-        encoder = Encoder.fit(x[self.map_rows])
+        if source := None if self.backbone is None else named_source(self.backbone):
+            features_of(source, x, find_device(self.device), progress)  # later stages find them stored
+        encoder = Encoder.fit(x[self.map_rows], source)
         rows, head_x, generator = encoder(x[self.map_rows]), encoder(x[self.head_rows]), None
         if self.x_target is not None:
             target, device = checked_target(self.x_target, self.y_target, nb_classes), find_device(self.device)
             judge = linear_judge(*target, device) if self.classifier is None else _own_judge(self.classifier)
             generator = train_generator(
-                rows, fit_y, encoder.shape, *target, judge, self.settings, self.seed, device, progress
+                rows, fit_y, encoder.encoded_shape, *target, judge, self.settings, self.seed, device, progress
             )
             rows, head_x = generator.map(rows), generator.map(head_x)
         region = Region.fit(rows, fit_y, self.percentile)

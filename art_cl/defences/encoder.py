@@ -1,16 +1,19 @@
 """Raw rows to the source space: word counts for texts, a common scale for numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
 from art_cl.certificates.rows import Rows, as_rows, dense
+from art_cl.defences.words import vocabulary_of, word_counts
+from art_cl.devices import find_device
 from art_cl.errors import InputError
-
-MAX_WORDS = 200_000
+from art_cl.models.hubs import Source, source_of
+from art_cl.models.pretrained import FrozenBackbone, embedded
+from art_cl.progress import Tick, silent
 
 
 def as_raw_rows(x: Any) -> Any:
@@ -30,21 +33,26 @@ def is_text(x: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """(row − offset) · scale, after counting `words` if the rows are texts. `shape` is that of one numeric row."""
+    """(row − offset) · scale, after counting `words` if the rows are texts. `shape` is that of one numeric row.
+
+    With `backbone`, a pretrained network's hub, name and fingerprint, the rows are first turned into its features.
+    """
 
     shape: tuple[int, ...]
     words: list[str]
     offset: np.ndarray
     scale: np.ndarray
+    backbone: tuple[str, ...] = ()
 
     @classmethod
-    def fit(cls, x: Any) -> Self:
+    def fit(cls, x: Any, source: Source | None = None) -> Self:
         """Numbers are brought to the range 0 to 1, so that their units change nothing. Word counts have none."""
+        if source is not None:
+            features = cls.fit(features_of(source, x))
+            backbone = source.hub, source.name, source.fingerprint
+            return replace(features, shape=features.shape if is_text(x) else x.shape[1:], backbone=backbone)
         if is_text(x):
-            try:
-                words = CountVectorizer(max_features=MAX_WORDS).fit(x).get_feature_names_out().tolist()
-            except (ValueError, AttributeError) as error:
-                raise InputError("The texts hold no word of two letters or more.") from error
+            words = vocabulary_of(x)
             return cls((len(words),), words, np.zeros(len(words)), np.ones(len(words)))
         rows = as_rows(x)
         low, high = (dense(extreme).ravel() for extreme in (rows.min(axis=0), rows.max(axis=0)))
@@ -53,15 +61,39 @@ class Encoder:
         offset = np.zeros_like(low) if sparse.issparse(x) else low  # a shift would fill the matrix
         return cls(x.shape[1:], [], offset, 1 / np.where(high > low, high - low, np.inf))
 
+    @property
+    def source(self) -> Source | None:
+        if not self.backbone:
+            return None
+        source = source_of(*self.backbone[:2])
+        if source.fingerprint != self.backbone[2]:
+            raise InputError(f"The files of {source} are not those that the defence was fitted with.")
+        return source
+
+    @property
+    def encoded_shape(self) -> tuple[int, ...]:
+        return self.scale.shape if self.backbone else self.shape
+
     def __call__(self, x: Any) -> Rows:
         x = as_raw_rows(x)
+        if self.source and (is_text(x) or x.ndim == 4):
+            x = features_of(self.source, x)
         if is_text(x):
             if not self.words:
                 raise InputError("The defence was fitted on numbers, and cannot read texts.")
-            x = CountVectorizer(vocabulary=self.words).transform(x)
+            x = word_counts(x, self.words)
         if x.shape[1:] not in (self.shape, self.scale.shape):
             raise InputError(f"The rows have shape {x.shape[1:]}, but the defence was fitted on {self.shape}.")
         rows = as_rows(x)
         if self.offset.any():
             rows = dense(rows) - self.offset
         return as_rows(rows * self.scale) if (self.scale != 1).any() else rows
+
+
+def features_of(source: Source, x: Any, device: torch.device | None = None, tick: Tick = silent) -> np.ndarray:
+    device = device or find_device("auto")
+    if is_text(x):
+        return embedded(source, x, device, tick)
+    if x.ndim != 4 or x.shape[1] not in (1, 3) or x.min() < 0 or x.max() > 1:
+        raise InputError(f"{source} takes texts, or images from 0 to 1 with their channels first.")
+    return FrozenBackbone(source).features(x, device, tick=tick)

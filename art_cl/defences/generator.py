@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from art_cl.certificates.rows import Rows, dense
+from art_cl.certificates.rows import Rows, dense, squared_lengths
 
 WIDTH = 64
 _ROWS_AT_ONCE = 1024
@@ -65,7 +65,7 @@ class Generator(nn.Module):
         return self.paint(self.read(self._normalise(x[:, self.columns])))
 
     def read(self, normalised: Tensor) -> Tensor:
-        return self.neck(nn.functional.leaky_relu(self.hidden(normalised), 0.2))
+        return self._squeeze(self.hidden(normalised))
 
     def paint(self, neck: Tensor) -> Tensor:
         return self.output(neck.softmax(-1)).sigmoid()
@@ -73,13 +73,27 @@ class Generator(nn.Module):
     @torch.no_grad()
     def map(self, x: Rows) -> np.ndarray:
         """`forward` for an array, dense or sparse."""
-        return torch.cat([self.paint(self.read(block)) for block in self.normalised_blocks(x)]).cpu().numpy()
+        if self.settings["kind"] != "counts":
+            return torch.cat([self.paint(self.read(block)) for block in self.normalised_blocks(x)]).cpu().numpy()
+        hidden = self._normalised_counts(x) @ self.hidden.weight.cpu().numpy().T
+        return self.paint(self._squeeze(torch.tensor(hidden).to(self.weight) + self.hidden.bias)).cpu().numpy()
 
     def normalised_blocks(self, x: Rows) -> Iterator[Tensor]:
         """The MLP's inputs, a block of rows at a time, so that sparse rows are never all dense at once."""
-        chosen = x[:, self.columns.cpu().numpy()] if self.settings["kind"] == "counts" else x
+        are_counts = self.settings["kind"] == "counts"
+        rows = self._normalised_counts(x).astype(np.float32) if are_counts else x
         for start in range(0, max(1, x.shape[0]), _ROWS_AT_ONCE):
-            yield self._normalise(torch.tensor(dense(chosen[start : start + _ROWS_AT_ONCE])).to(self.weight))
+            block = torch.tensor(dense(rows[start : start + _ROWS_AT_ONCE])).to(self.weight)
+            yield block if are_counts else self._normalise(block)
+
+    def _squeeze(self, hidden: Tensor) -> Tensor:
+        return self.neck(nn.functional.leaky_relu(hidden, 0.2))
+
+    def _normalised_counts(self, x: Rows) -> sparse.csr_array:
+        """`_normalise`, on the words that occur."""
+        rows = sparse.csr_array(x)[:, self.columns.cpu().numpy()]
+        rows.data = rows.data / np.sqrt(1 + np.abs(rows.data)) * self.weight.cpu().numpy()[rows.indices]
+        return sparse.diags_array(1 / np.maximum(np.sqrt(squared_lengths(rows)), 1e-12)) @ rows
 
     def _normalise(self, chosen: Tensor) -> Tensor:
         if self.settings["kind"] == "counts":

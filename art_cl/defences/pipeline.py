@@ -13,6 +13,7 @@ from art_cl.certificates.rows import Rows
 from art_cl.defences.encoder import Encoder
 from art_cl.defences.generator import Generator
 from art_cl.defences.named_inputs import aligned, class_indices
+from art_cl.models.pretrained import FrozenBackbone
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,11 @@ class Pipeline:
         heads = torch.tensor(per_class(self.model.heads))
         head = nn.utils.skip_init(nn.Linear, heads.shape[1] - 1, len(heads), dtype=torch.float64)
         head.load_state_dict({"weight": heads[:, :-1], "bias": heads[:, -1]})
-        return nn.Sequential(_Scaling(self.encoder), self.generator or nn.Identity(), head).requires_grad_(False)
+        source = self.encoder.source
+        first = [FrozenBackbone(source)] if source and len(self.encoder.shape) == 3 else []
+        return nn.Sequential(*first, _Scaling(self.encoder), self.generator or nn.Identity(), head).requires_grad_(
+            False
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {

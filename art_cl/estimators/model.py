@@ -9,7 +9,9 @@ import numpy as np
 
 from art_cl.estimators.continual import ContinualPyTorchClassifier
 from art_cl.estimators.features import FEATURES
+from art_cl.estimators.preprocessing import Steps
 from art_cl.estimators.shielded import nothing_settled
+from art_cl.models.pretrained import frozen_backbones
 from art_cl.progress import Tick, silent
 from art_cl.training.batches import ROWS_AT_ONCE
 from art_cl.training.recipe import Recipe, Schedule
@@ -90,6 +92,7 @@ class SingleNetwork(ContinualModel):
 
     def learn(self, lesson: Lesson, tick: Tick = silent) -> None:
         self.classifier.begin_task(np.unique(lesson.y_clean))
+        self._store_features(lesson.x_clean, tick)
         if not lesson.is_known:
             self.train(lesson.x, lesson.y, tick)
         self.classifier.end_task(lesson.x, lesson.y)
@@ -99,6 +102,7 @@ class SingleNetwork(ContinualModel):
         self.classifier.fit(x, y, recipe.batch_size, recipe.epochs, drop_last=True, scheduler=schedule, progress=tick)
 
     def scores(self, x: np.ndarray, task: int) -> np.ndarray:
+        self._store_features(x)
         return self.classifier.predict(x, batch_size=ROWS_AT_ONCE, task=task)
 
     def features(self, x: np.ndarray) -> np.ndarray:
@@ -109,3 +113,10 @@ class SingleNetwork(ContinualModel):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.classifier.load_state_dict(state)
+
+    def _store_features(self, x: np.ndarray, tick: Tick = silent) -> None:
+        """Put clean rows' features on the disk, if they reach a frozen backbone as they are."""
+        classifier, steps = self.classifier, Steps(self.classifier)
+        if frozen_backbones(classifier.model) and not (steps.training or steps.prediction):
+            with classifier.trainee().network().autocast():
+                frozen_backbones(classifier.model)[0].features(x, classifier.device, tick=tick)

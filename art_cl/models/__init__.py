@@ -1,6 +1,7 @@
 """The built-in models. Each is a function of one row's shape, channels first, and the number of classes."""
 
-from art_cl.models.resnets import resnet18
-from art_cl.models.small import cnn, mlp
+from art_cl.models.pretrained import hf, timm
+from art_cl.models.resnets import resnet18, slim_resnet18
+from art_cl.models.small import cnn, linear, mlp
 
-__all__ = ["cnn", "mlp", "resnet18"]
+__all__ = ["cnn", "hf", "linear", "mlp", "resnet18", "slim_resnet18", "timm"]

@@ -2,6 +2,7 @@
 
 from torch import nn
 
+from art_cl.errors import check_count
 from art_cl.models.small import Shape, channels_of
 
 
@@ -17,3 +18,18 @@ def resnet18(input_shape: Shape, nb_classes: int) -> nn.Module:
     else:
         model.conv1 = nn.Conv2d(channels, 64, 7, stride=2, padding=3, bias=False)
     return model
+
+
+def slim_resnet18(input_shape: Shape, nb_classes: int, width: int = 20) -> nn.Module:
+    """The narrow ResNet-18 of the continual-learning papers (Lopez-Paz and Ranzato, 2017); BrainWash's has width 32."""
+    from torchvision.models.resnet import BasicBlock
+
+    def convolution(inputs: int, outputs: int, side: int, stride: int) -> nn.Module:
+        return nn.Sequential(nn.Conv2d(inputs, outputs, side, stride, side // 2, bias=False), nn.BatchNorm2d(outputs))
+
+    check_count("width", width, most=256)
+    layers = [convolution(channels_of(input_shape), width, 3, 1), nn.ReLU()]
+    layers += [BasicBlock(width, width), BasicBlock(width, width)]
+    for size in (width, 2 * width, 4 * width):
+        layers += [BasicBlock(size, 2 * size, 2, convolution(size, 2 * size, 1, 2)), BasicBlock(2 * size, 2 * size)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8 * width, nb_classes))

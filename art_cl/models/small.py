@@ -10,6 +10,11 @@ Shape = tuple[int, ...]
 MAX_WIDTH = 16_384
 
 
+def linear(input_shape: Shape, nb_classes: int) -> nn.Module:
+    """One layer on the rows themselves."""
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), nb_classes))
+
+
 def mlp(input_shape: Shape, nb_classes: int, width: int = 128) -> nn.Module:
     """Li and Ditzler's model: two ReLU layers, weights from N(0, 1/fan-in), zero biases."""
     check_count("width", width, most=MAX_WIDTH)

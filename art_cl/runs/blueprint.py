@@ -19,7 +19,7 @@ from art_cl.estimators.preprocessing import to_tensors
 from art_cl.learners import Combined, Learner
 from art_cl.models.weights import Weights
 from art_cl.runs.models import build_model
-from art_cl.runs.parts import Choice, learner_parts, model_part
+from art_cl.runs.parts import Choice, hub_source, learner_parts, model_part
 from art_cl.runs.pieces import Stack
 from art_cl.runs.trained import ModelScale, check_knows_its_task, statement
 from art_cl.runs.training_spec import TrainingSpec
@@ -100,6 +100,8 @@ class Blueprint:
         """With how a trained model meets the data."""
         facts = data.describe()
         facts["notes"][:0] = [statement(data, self.scale)] * self.is_trained
+        if source := hub_source(str(self.model)):
+            facts["notes"].append(f"The files of {source} have the fingerprint {source.fingerprint[:16]}.")
         return facts
 
     def build(self, seed: int) -> Chain:
@@ -114,6 +116,7 @@ class Blueprint:
         return {
             **({"trained": trained} if self.is_trained else {}),
             "model": self.model.identity,
+            **({"backbone": source.fingerprint} if (source := hub_source(str(self.model))) else {}),
             "learners": [part.identity for part in self.learners],
             "defences": [part.identity for part in self.defences],
             **asdict(self.recipe),

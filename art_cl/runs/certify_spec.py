@@ -25,6 +25,7 @@ class CertifySpec(ReadingSpec):
         "The domain to map into, given like the source, or none.  [default: digits17; digits for up to ten classes]",
         "NAME|PATH",
     )
+    model: str | None = setting(None, "A frozen backbone before the map: hf:NAME or timm:NAME.", "PART")
     budget: Annotated[tuple[Budget, ...], Listed] = setting(
         (0.01, 0.03, 0.3), "Outside rows, as shares of the clean rows.", "X,Y,..."
     )
@@ -65,5 +66,5 @@ class CertifySpec(ReadingSpec):
         if self.target == "none":
             idle |= dict.fromkeys(("map_share", "map_steps"), "without a map")
         if self.protocol == "paper":
-            idle |= dict.fromkeys(("map_share", "test_rows"), "under the paper's protocol")
+            idle |= dict.fromkeys(("map_share", "test_rows", "model"), "under the paper's protocol")
         return idle

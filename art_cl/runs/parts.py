@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from art_cl.components import Part
+from art_cl.components.names import HUBS
 from art_cl.components.syntax import split_sum, written
 from art_cl.errors import InputError
 from art_cl.runs.settings import Idle, Spec, flag
+
+if TYPE_CHECKING:
+    from art_cl.models.hubs import Source
 
 SHORT_FORMS = {
     "learner": {"strength": "strength", "memory": "memory"},
@@ -28,6 +32,17 @@ def learner_parts(given: Any) -> list[Part]:
 
 def model_part(given: Any) -> Part:
     return Part.of("model", given)
+
+
+def hub_source(model: Any) -> "Source | None":
+    """The pretrained network that a spec's model names, if it names one."""
+    if not (isinstance(model, str) and model.partition(":")[0] in HUBS):
+        return None
+    from art_cl.models.hubs import source_of
+
+    part = model_part(model)
+    part.check_complete()
+    return source_of(part.name, part.settings["name"])
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,20 @@
 """Which sequence of tasks is learnt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field as Bounds
 
-from art_cl.components.values import Number
-from art_cl.data.benchmark import MNIST, SMALL, Preset
+from art_cl.components.values import Number, coerced
+from art_cl.data.benchmark import CIFAR, MNIST, SMALL, Preset
 from art_cl.data.benchmarks import BENCHMARKS
 from art_cl.data.catalogue import SOURCES, data_folder
 from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.progress import Progress
+from art_cl.runs.parts import hub_source
 from art_cl.runs.reading_spec import ScaledReadingSpec
 from art_cl.runs.settings import Count, Idle, Place, Seed, data_name, setting
 from art_cl.runs.training_spec import TrainingSpec
@@ -37,8 +39,8 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
     first_seed: Seed = setting(0, "The first of them.")
 
     def __post_init__(self) -> None:
+        self._set("dataset", data_name(coerced(Place, self.dataset, "--dataset"), DATA_SETS))  # its preset comes first
         super().__post_init__()
-        self._set("dataset", data_name(self.dataset, DATA_SETS))
 
     @property
     def seed_range(self) -> range:
@@ -48,13 +50,16 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
     def preset(self) -> Preset:
         if self.dataset in BENCHMARKS:
             return BENCHMARKS[self.dataset].preset
+        if self.dataset in ("cifar10", "cifar100"):
+            return CIFAR
         return MNIST if SOURCES.get(self.dataset) else SMALL
 
     @property
     def data_settings(self) -> tuple[Any, ...]:
         """Specs that agree in these run on the same arrays."""
         rows = self.train_rows, self.test_rows, self.holdout
-        return self.dataset, self.tasks, self.scenario, self.reads_texts, self.classes, *rows, *self.reading.values()
+        texts = self.reads_texts and str(hub_source(self.model))
+        return self.dataset, self.tasks, self.scenario, texts, self.classes, *rows, *self.reading.values()
 
     def idle(self) -> Idle:
         return {**self._idle_reading("data set", self.dataset, (*DATA_SETS, GIVEN_DATA)), **self._idle_training()}
@@ -65,10 +70,22 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
         from art_cl.data.loading import arranged, load_tasks
 
         if data is None:
-            options: Any = self.reading | {"tasks": self.tasks, "scenario": self.scenario, "texts": self.reads_texts}
+            texts = partial(self._texts_as_rows, progress) if self.reads_texts else None
+            options: Any = self.reading | {"tasks": self.tasks, "scenario": self.scenario, "texts": texts}
             data = load_tasks(self.dataset, data_folder(data_dir), progress, **options)
         else:
             data = arranged(data, self.dataset, self.tasks, self.scenario)
         if len(data.tasks) == 1:
             raise InputError(f"{self.dataset} is a single task; cut it into a sequence with --tasks N.")
         return in_class_order(data, self.classes).reduced(self.train_rows, self.holdout, self.test_rows)
+
+    def _texts_as_rows(self, progress: Progress, data: Dataset, name: str) -> Dataset:
+        from art_cl.data.texts import as_word_bins
+        from art_cl.devices import find_device
+        from art_cl.models.pretrained import TEXT_SCALE, embedded
+
+        if (source := hub_source(self.model)) is None:
+            return as_word_bins(data, name)
+        device, tick = find_device(self.device), partial(progress, "Reading the texts")
+        tasks = (task.with_rows(lambda texts: (1 + embedded(source, texts, device, tick)) / 2) for task in data.tasks)
+        return replace(data, tasks=tuple(tasks), scale=TEXT_SCALE)

@@ -9,6 +9,7 @@ from pydantic import Field as Bounds
 from art_cl.components.names import BUILT_IN
 from art_cl.components.syntax import split_part, split_sum, written
 from art_cl.components.values import Listed, Number, Real, Word
+from art_cl.data.benchmark import SMALL, Preset
 from art_cl.errors import InputError
 from art_cl.runs.settings import Count, Device, Idle, NonNegative, Place, Positive, Spec, setting
 
@@ -34,8 +35,10 @@ class TrainingSpec(Spec):
     strength: NonNegative | None = setting(None, "The penalty's λ.")
     memory: Count | None = setting(None, "Rows that replay, agem and derpp keep.  [default: 100]")
     defence: Any = setting((), f"Repeatable, applied in order: {one_of('defence')}, or your own.", "PART")
-    model: Any = setting("mlp", f"{one_of('model')}, or your own.", "PART")
-    width: Count | None = setting(None, "Hidden units of mlp and cnn.")
+    model: Any = setting(
+        None, "mlp, cnn, resnet18, slim-resnet18, linear, hf:NAME, timm:NAME or your own.  [default: mlp]", "PART"
+    )
+    width: Count | None = setting(None, "Hidden units of mlp and cnn; channels of slim-resnet18.")
     weights: Place | None = setting(None, "Its trained weights, as safetensors or a torch state dict.", "FILE")
     classes: Annotated[tuple[Name, ...], Listed] = setting(
         (), "The classes in the order of those weights' outputs.  [default: natural order]", "A,B,..."
@@ -75,7 +78,20 @@ class TrainingSpec(Spec):
         defences = self.defence if isinstance(self.defence, list | tuple) else [self.defence]
         defences = [one for one in defences if one is not None and str(one).lower() != "none"]
         self._set("defence", tuple(tidied("defence", one) for one in defences))
+        if self.model is None:
+            self._set("model", "linear" if self.solves_its_head else self.preset.model)
         self._set("model", tidied("model", self.model))
+
+    @property
+    def preset(self) -> Preset:
+        return SMALL
+
+    @property
+    def solves_its_head(self) -> bool:
+        """Whether the learner is one of those in closed form."""
+        if isinstance(self.learner, str):
+            return self.learner.partition(":")[0] in ("ridge", "prototypes")
+        return getattr(self.learner, "solves", False)
 
     @property
     def is_trained(self) -> bool:

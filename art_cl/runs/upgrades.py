@@ -20,6 +20,7 @@ def upgraded(result: dict[str, Any]) -> dict[str, Any]:
     if result["kind"] == "attack" and "targets" not in result["summary"]:
         _upgrade_attack(result)
     elif result["kind"] == "certify":
+        result["spec"].setdefault("model", None)
         for space in filter(None, [*result["spaces"].values(), result.get("shuffled_label_control")]):
             space.setdefault("majority", None)
             space.setdefault("class_accuracy", [])

@@ -54,9 +54,13 @@ class Network:
 
     def __call__(self, x: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         """The model's output, at its own weights or, differentiably, at `weights`."""
-        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+        with self.autocast():
             output = self.model(x) if weights is None else torch.func.functional_call(self.model, weights, (x,))
         return scores_of(output, len(x), self.nb_classes).to(self.dtype)
+
+    def autocast(self) -> torch.autocast:
+        """Without its cache of cast weights, which a CUDA graph cannot keep up to date."""
+        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     def loss(self, output: Tensor, y: Tensor) -> Tensor:
         """The training loss, with the labels in the form that ART would give it."""

@@ -11,13 +11,14 @@ from pathlib import Path
 from experiments.benchmarks.timing import Comparison, seconds_of
 
 STUDIES = Path(__file__).parents[1] / "studies"
-NAMES, JOBS, AIM_SECONDS = ("fellowship", "rotated"), 4, 300
+NAMES, JOBS, AIM_SECONDS = ("fellowship", "rotated"), 3, 300
 
 
 def both_tables() -> None:
     command = [sys.executable, "-m", "art_cl.cli", "study", "--set", "seeds=5", "--jobs", str(JOBS)]
     studies = [subprocess.Popen([*command, STUDIES / f"{name}.toml"], stdout=subprocess.DEVNULL) for name in NAMES]
-    if any([study.wait() for study in studies]):
+    statuses = [study.wait() for study in studies]
+    if any(statuses):
         sys.exit("A study failed.")
 
 

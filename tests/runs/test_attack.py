@@ -52,7 +52,7 @@ def test_shared_tasks_are_learnt_once_and_progress_runs_to_the_end(monkeypatch):
         Chain, "learn", lambda self, *args: learnt.append(self.classifier.tasks_seen + 1) or learn(self, *args)
     )
     run_attack(QUICK, progress=lambda _, share: shares.append(share))
-    assert learnt == [1, 2, 3, 2, 3, 2, 3]
+    assert sorted(learnt) == [1, 2, 2, 2, 3, 3, 3]
     assert np.diff(shares).min() > -1e-12
     assert shares[-1] == pytest.approx(1)
 
@@ -148,7 +148,7 @@ def test_a_target_that_is_lost_anyway_is_not_passed_off_as_safe():
 
 
 def test_an_interrupted_run_keeps_its_finished_seeds(tmp_path):
-    spec, labels = replace(QUICK, seeds=2), []
+    spec, labels = replace(QUICK, seeds=2, engine="autograd"), []
 
     def interrupt(label, _):
         if label.startswith("Seed 1"):

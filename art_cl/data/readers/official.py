@@ -20,7 +20,7 @@ _REVIEW = re.compile(r"(?:^|/)(train|test)/(neg|pos)/\d[^/]*\.txt$")
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (
@@ -40,7 +40,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 def read_idx(path: Path) -> np.ndarray:
     """The array of bytes in an IDX file, gzipped or not."""
-    with _reading(path):
+    with reading(path):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         if content[:3] != b"\0\0\x08":
             raise ValueError("it has no IDX header")
@@ -53,14 +53,14 @@ def read_idx(path: Path) -> np.ndarray:
 
 def read_svhn(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Images as bytes, shape (n, 3, 32, 32), and their digits."""
-    with _reading(path):
+    with reading(path):
         content = loadmat(path, variable_names=("X", "y"))
         return content["X"].transpose(3, 2, 0, 1), content["y"].ravel().astype(np.int64) % 10
 
 
 def read_imdb(path: Path) -> list[tuple[np.ndarray, np.ndarray]]:
     """Texts and labels (1 is positive) of the training and test parts, from the archive or the unpacked folder."""
-    with _reading(path):
+    with reading(path):
         reviews = sorted(_reviews(path))
         parts = [[(text, label) for (part, label, _), text in reviews if part == name] for name in ("train", "test")]
         if not all(parts):

@@ -15,6 +15,7 @@ from art_cl.errors import InputError
 from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.estimators.frozen import Frozen
 from art_cl.estimators.preprocessing import to_tensor
+from art_cl.models.pretrained import frozen_backbones
 from art_cl.training.anatomy import stepped_weights, takes_tokens
 from art_cl.training.batches import ROWS_AT_ONCE
 
@@ -85,14 +86,15 @@ def chosen_features(features: str, classifier: ContinualPyTorchClassifier, x: np
     has_tokens = takes_tokens(classifier.model, to_tensor(x[:1], classifier.device))
     sizes, trained = [weight.numel() for weight in classifier.model.parameters()], _trained(classifier)
     is_scripted = any(isinstance(layer, torch.jit.ScriptModule) for layer in classifier.model.modules())
-    has_backbone = 0 < len(trained) < len(sizes) and not is_scripted
+    is_pretrained = bool(frozen_backbones(classifier.model))
+    has_backbone = is_pretrained or (0 < len(trained) < len(sizes) and not is_scripted)
     if features == "words" and not has_tokens:
         raise InputError("A seal can go by words only if the model reads tokens.")
     if features == "backbone" and not has_backbone:
         raise InputError("A seal can go by a backbone only if the model has frozen layers before trainable ones.")
     if features != "auto":
         return features
-    is_mostly_frozen = has_backbone and sum(sizes[place] for place in trained) < sum(sizes) / 2
+    is_mostly_frozen = is_pretrained or (has_backbone and sum(sizes[place] for place in trained) < sum(sizes) / 2)
     return "words" if has_tokens else "backbone" if is_mostly_frozen else "inputs"
 
 

@@ -73,7 +73,7 @@ def _users_parts(spec: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for kind in filter(spec.__contains__, _PARTS):
         given = spec[kind]
         for text in given if isinstance(given, list) else split_sum(given) if kind == "learner" else [given]:
-            if name_and_settings(text)[0] not in BUILT_IN[kind]:
+            if name_and_settings(text)[0] not in BUILT_IN[kind]:  # a hub's model too, lest a folder cause a download
                 yield kind, text
 
 

@@ -14,6 +14,7 @@ from art_cl.defences.encoder import Encoder
 from art_cl.defences.map_training import MapSettings
 from art_cl.devices import find_device
 from art_cl.errors import InputError
+from art_cl.models.hubs import named_source
 from art_cl.progress import Progress, shown, silent
 from art_cl.runs.certify.domains import Domains, load_domains
 from art_cl.runs.certify.sealing import plan_sealing
@@ -66,6 +67,7 @@ def plan_certify(spec: CertifySpec, domains: Domains, keeps_files: bool = False)
     source, target, target_name = domains
     (spec,) = without_idle([replace(spec, target=target_name)])
     is_sound = spec.protocol == "sound"
+    usual_cap = None if spec.model else NORM_CAPS.get(spec.source)
     method = Method(
         budgets=spec.budget,
         map_share=spec.map_share if target is not None and is_sound else None,
@@ -73,12 +75,13 @@ def plan_certify(spec: CertifySpec, domains: Domains, keeps_files: bool = False)
         is_sound=is_sound,
         solver=spec.solver,
         percentile=spec.percentile,
-        baseline_cap=NORM_CAPS.get(spec.source),  # a tight --norm-cap would weaken it, and flatter the defence
-        source_cap=spec.norm_cap or NORM_CAPS.get(spec.source),
+        baseline_cap=usual_cap,  # a tight --norm-cap would weaken it, and flatter the defence
+        source_cap=spec.norm_cap or usual_cap,
         target_cap=spec.norm_cap or NORM_CAPS.get(target_name),
         test_rows=is_sound * (spec.test_rows or (2500 if len(source.classes) == 2 else 500)),
         seed=spec.seed,
         device=str(find_device(spec.device)),
+        backbone=(spec.model, named_source(spec.model).fingerprint) if spec.model else None,
     )
     _check_sizes(method, domains)
     map_steps = None if target is None else method.map_steps
@@ -112,7 +115,7 @@ def _check_sizes(method: Method, domains: Domains) -> None:
     _, head_rows = split_rows(task.x_train, task.y_train, method.map_share, method.seed, source.classes)
     if target is not None:
         split_rows(*target.tasks[0][:2], None, method.seed, target.classes)
-    if method.solver == "exact":
+    if method.solver == "exact" and not method.backbone:
         rows = Encoder.fit(task.x_train)(task.x_train)
         check_exact_size(rows.shape[1], count_nonzero(rows))
         if target is not None:

@@ -13,7 +13,7 @@ from art_cl.certificates.rows import Rows
 from art_cl.certificates.shares import by_class
 from art_cl.data.tasks import Task
 from art_cl.defences import CertifiedClassifier, DomainAdversarialDefence
-from art_cl.defences.encoder import Encoder
+from art_cl.defences.encoder import Encoder, features_of
 from art_cl.defences.map_training import MapSettings
 from art_cl.defences.paper_protocol import LabelReadingMap
 from art_cl.defences.pipeline import Pipeline
@@ -43,12 +43,18 @@ class Method:
     test_rows: int
     seed: int
     device: str
+    backbone: tuple[str, str] | None = None  # its name and its fingerprint
 
     def fit(self, task: Task, cap: float | None, tick: Tick = silent, **options: Any) -> Pipeline:
         shared = {name: getattr(self, name) for name in ("percentile", "solver", "seed", "device")}
         settings = MapSettings(steps=self.map_steps)
         defence = DomainAdversarialDefence(
-            budget=max(self.budgets), norm_cap=cap, settings=settings, **shared, **options
+            budget=max(self.budgets),
+            norm_cap=cap,
+            settings=settings,
+            backbone=self.backbone and self.backbone[0],
+            **shared,
+            **options,
         )
         defence.fit(task.x_train, task.y_train, tick)
         return defence.pipeline
@@ -64,6 +70,8 @@ def measure(method: Method, name: str, keeps_files: bool, domains: Domains, prog
             model, x_test = _as_published(method, task, domains, fitting)
         else:
             pipeline = _pipeline(method, name, task, domains, outcome, fitting)
+            if source := pipeline.encoder.source:
+                features_of(source, task.x_test, torch.device(method.device))
             model, x_test = pipeline.model, pipeline.features(task.x_test)
             if keeps_files and method.is_sound and name == ("source" if domains.target is None else "mapped"):
                 named = replace(pipeline, classes=domains.source.classes, columns=domains.source.columns)
@@ -77,14 +85,14 @@ def measure(method: Method, name: str, keeps_files: bool, domains: Domains, prog
 
 def _pipeline(method: Method, name: str, task: Task, domains: Domains, outcome: Outcome, tick: Tick) -> Pipeline:
     if name == "target":
-        return method.fit(task, method.target_cap)
+        return replace(method, backbone=None).fit(task, method.target_cap)
     if name == "mapped":
         assert domains.target is not None
         x_target, y_target, _, _ = domains.target.tasks[0]
         return method.fit(
             task, method.target_cap, tick, x_target=x_target, y_target=y_target, map_share=method.map_share
         )
-    baseline = method.fit(task, method.baseline_cap)
+    baseline = method.fit(task, method.baseline_cap, tick)
     outcome.record["clean_only_accuracy"] = baseline.model.accuracy(baseline.features(task.x_test), task.y_test)
     if method.map_share is None and method.source_cap == method.baseline_cap:
         return baseline

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import joblib
 import torch
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from art_cl.errors import InputError
 from art_cl.files import writing
@@ -72,6 +72,7 @@ class LocalWorkers:
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command decides what Ctrl-C means
+    process_executor._USE_PSUTIL = False  # or loky takes the mapped data for a leak, and starts the worker anew
     os.dup2(2, 1)  # standard output belongs to the command's result
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 

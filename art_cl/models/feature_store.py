@@ -1,0 +1,70 @@
+"""A frozen backbone's features, each under the fingerprint of its row, so that only changed rows are computed."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from art_cl.progress import Tick, silent
+
+_MOST_HELD = 2**18  # rows in memory
+_ROWS_AT_ONCE = 512
+
+
+class FeatureStore:
+    """In memory, and in one SQLite file for the model. Where that cannot be used, the features are computed again."""
+
+    def __init__(self, fingerprint: str) -> None:
+        folder = Path(os.environ.get("ART_CL_FEATURES") or user_cache_path("art-cl") / "features")
+        self._file = folder / f"{fingerprint}.sqlite"
+        self._held: dict[bytes, bytes] = {}
+
+    def features(
+        self, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray], lasting: bool, tick: Tick = silent
+    ) -> np.ndarray:
+        """In float32. Only `lasting` rows go to the disk, so that augmented and poisoned ones do not fill it."""
+        parts = []
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            parts.append(self._of_block(rows[start : start + _ROWS_AT_ONCE], compute, lasting))
+            tick(min(1.0, (start + _ROWS_AT_ONCE) / len(rows)))
+        return np.concatenate(parts)
+
+    def _of_block(self, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray], lasting: bool) -> np.ndarray:
+        keys = list(map(_key, rows))
+        found = {key: self._held[key] for key in keys if key in self._held}
+        if len(found) < len(keys) and self._file.exists():
+            found |= self._ask(f"SELECT key, value FROM features WHERE key IN ({','.join('?' * len(keys))})", keys)
+        if lacking := {key: place for place, key in enumerate(keys) if key not in found}:
+            computed = compute(rows[list(lacking.values())]).astype(np.float32)
+            found |= zip(lacking, map(np.ndarray.tobytes, computed), strict=True)
+            if lasting:
+                pairs = [part for key in lacking for part in (key, found[key])]
+                self._ask(f"INSERT OR IGNORE INTO features VALUES {','.join(['(?, ?)'] * len(lacking))}", pairs)
+        if len(self._held) > _MOST_HELD:
+            self._held.clear()
+        self._held |= found
+        return np.frombuffer(b"".join(map(found.__getitem__, keys)), np.float32).reshape(len(keys), -1)
+
+    def _ask(self, statement: str, values: list[bytes]) -> list[tuple[bytes, bytes]]:
+        with suppress(OSError, sqlite3.Error):
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # features betray their rows
+            with closing(sqlite3.connect(self._file, timeout=60)) as connection, connection:
+                connection.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
+                return connection.execute(statement, values).fetchall()
+        return []
+
+
+@cache
+def store_of(fingerprint: str) -> FeatureStore:
+    return FeatureStore(fingerprint)
+
+
+def _key(row: np.ndarray | str) -> bytes:
+    content = row.encode(errors="surrogatepass") if isinstance(row, str) else repr(row.shape).encode() + row.tobytes()
+    return hashlib.sha256(content).digest()[:16]
