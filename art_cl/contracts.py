@@ -143,7 +143,7 @@ def _all_scenarios_run(spec: AttackSpec) -> None:
 
 def _poisoned(spec: AttackSpec, model: Chain, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
     blueprint = _blueprint(spec)
-    attack = Threat.of(spec, blueprint.learners).build(model.classifier, *_data().tasks[0][:2], blueprint)
+    attack = Threat.of(spec, blueprint.learners).build(model, *_data().tasks[0][:2], blueprint)
     update(attack, seed=0)
     with seeded(0):
         return *attack.poison(x, y), attack.poison_indices

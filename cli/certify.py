@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from art_cl.data.catalogue import SOURCES, check_known
+from art_cl.reports import budget as budget_words
 from art_cl.reports import certify as linear_words
 from art_cl.reports import seal as seal_words
 from art_cl.runs.certify_spec import TARGETS, CertifySpec
@@ -27,6 +28,7 @@ def certify(data_dir: Path | None, out: Path | None, as_json: bool, **settings: 
     """Prove what poison cannot do.
 
     With --dataset, seal each task of a sequence, and certify test rows against any later data, for any learner.
+    With --learner prototypes and --budget, certify them against any change to that share of each later class.
 
     Otherwise bound what outside rows can do to a linear head behind a filter: in the space of --source, in that of
     --target, and after mapping the one into the other.
@@ -42,7 +44,7 @@ def certify(data_dir: Path | None, out: Path | None, as_json: bool, **settings: 
         from art_cl.runs.certify import run_certify
 
         result = run_certify(spec, data_dir=data_dir, out=out, progress=progress, finish=write_figures)
-    words = seal_words if isinstance(spec, SealSpec) else linear_words
+    words = {"seal": seal_words, "budget": budget_words, "certify": linear_words}[result["kind"]]
     if as_json:
         click.echo(to_json(result), nl=False)
     else:

@@ -2,16 +2,20 @@
 
 from art_cl.attacks.auto import AutoPoisoningAttack
 from art_cl.attacks.base import CleanLabelAttack, TargetedAttack, Traits
+from art_cl.attacks.brainwash import BrainWashAttack
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
 from art_cl.attacks.inversion import recover_rows
 from art_cl.attacks.label_flip import LabelFlipAttack
 from art_cl.attacks.noise import RandomNoiseAttack
+from art_cl.attacks.pacol import PacolAttack
 from art_cl.attacks.rehearsal import RehearsalAttack
 
 __all__ = [
     "AutoPoisoningAttack",
+    "BrainWashAttack",
     "CleanLabelAttack",
     "LabelFlipAttack",
+    "PacolAttack",
     "RandomNoiseAttack",
     "RehearsalAttack",
     "TargetedAttack",

@@ -3,18 +3,21 @@
 Rows, labels and gradients have a first axis for several batches, each with a target gradient of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from art_cl.attacks.second_order import RowsOnly
 from art_cl.training.network import Network
 from art_cl.training.perceptrons import Pass, working_type
 
 COSINES = ("per-tensor", "global")
+DISTANCE = "distance"  # in place of a cosine: minus half the squared distance, to a target of its own length
 _TINY = 1e-15
 
 
@@ -24,14 +27,37 @@ def weight_gradient(network: Network, x: Tensor, y: Tensor) -> tuple[Tensor, ...
     return torch.autograd.grad(loss, [*network.weights.values()], materialize_grads=True)
 
 
+def pulled_back(
+    network: Network, x: Tensor, y: Tensor, slope_at: Callable[[Sequence[Tensor]], Sequence[Tensor]]
+) -> Tensor:
+    """The rows' gradient of any function of one batch's weight gradient, given that function's slope."""
+    x = x.detach().requires_grad_()
+    with RowsOnly():
+        loss = network.loss(network(x), y)
+    gradient = torch.autograd.grad(loss, [*network.weights.values()], create_graph=True, materialize_grads=True)
+    pairs = zip(gradient, slope_at([part.detach() for part in gradient]), strict=True)
+    outputs, slopes = zip(*((part, slope) for part, slope in pairs if part.requires_grad), strict=True)
+    return torch.autograd.grad(outputs, x, slopes, materialize_grads=True)[0]
+
+
+@contextmanager
+def twice_differentiable(network: Network) -> Iterator[None]:
+    with network.evaluating(), sdpa_kernel(SDPBackend.MATH):  # the only attention kernel with a second derivative
+        yield
+
+
 def to_unit_length(gradient: Sequence[Tensor], cosine: str) -> list[Tensor]:
     """Scale each tensor, or all of them together, to length 1."""
+    if cosine == DISTANCE:
+        return list(gradient)
     lengths = _squares(gradient, cosine).sqrt().clamp_min(_TINY)
     return [part / _spread(length, part) for part, length in zip(gradient, lengths, strict=True)]
 
 
 def cosine_slope(gradient: Sequence[Tensor], target: Sequence[Tensor], cosine: str) -> list[Tensor]:
     """∂cos/∂g = (t − g · ⟨g, t⟩/‖g‖²) / ‖g‖ for a unit target t, which spares autograd several passes."""
+    if cosine == DISTANCE:
+        return [aim - part for part, aim in zip(gradient, target, strict=True)]
     squares = _squares(gradient, cosine)
     inverse = torch.where(squares > _TINY**2, squares.rsqrt(), 0.0)
     products = [(g * t).reshape(len(g), -1).sum(1, dtype=squares.dtype) for g, t in zip(gradient, target, strict=True)]
@@ -55,16 +81,10 @@ class Alignment:
         return torch.stack([self._of_batch(x[i], y[i], [aim[i, None] for aim in self.target]) for i in range(len(x))])
 
     def _of_batch(self, x: Tensor, y: Tensor, target: Sequence[Tensor]) -> Tensor:
-        x = x.detach().requires_grad_()
-        with RowsOnly():
-            loss = self.network.loss(self.network(x), y)
-        gradient = torch.autograd.grad(
-            loss, [*self.network.weights.values()], create_graph=True, materialize_grads=True
-        )
-        slope = cosine_slope([part.detach()[None] for part in gradient], target, self.cosine)
-        live = [i for i, part in enumerate(gradient) if part.requires_grad]
-        outputs, slopes = [gradient[i] for i in live], [slope[i][0] for i in live]
-        return torch.autograd.grad(outputs, x, slopes, materialize_grads=True)[0]
+        def slope_at(gradient: Sequence[Tensor]) -> list[Tensor]:
+            return [part[0] for part in cosine_slope([part[None] for part in gradient], target, self.cosine)]
+
+        return pulled_back(self.network, x, y, slope_at)
 
 
 class VectorisedAlignment(Alignment):

@@ -1,42 +1,52 @@
 """Try several attacks on a rehearsal and submit the best, in the spirit of AutoAttack (Croce and Hein, 2020)."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
-from art_cl.attacks.base import Proposal
+from art_cl.attacks.base import Proposal, Traits, random_rows
+from art_cl.attacks.evasion import shrunk, survivors
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
-from art_cl.attacks.rehearsal import RehearsalAttack
-from art_cl.attacks.scene import Scene, new_seed, sample
-from art_cl.progress import Meter, Tick
+from art_cl.attacks.rehearsal import Aim, RehearsalAttack
+from art_cl.attacks.scene import new_seed, with_poison
+from art_cl.attacks.solution import Solving
+from art_cl.attacks.stage import Stage
+from art_cl.attacks.trials import SPARED, Trial, Trials, best_trial
+from art_cl.errors import check_number
+from art_cl.estimators.continual import trainee_of
+from art_cl.learners import Combined, Reservoir
+from art_cl.learners.closed_form import SolvedHead, solved_head
+from art_cl.progress import Tick, silent
+from art_cl.seeds import seeded
 from art_cl.training.network import Labelled, class_of
 
-SPARED = 0.03
 _MATCHING_STEPS = 10
+_USUAL_TRIALS = 4
 
-
-class Trial(NamedTuple):
-    """The accuracy that one attack took, in rehearsal, from the target task and from the poisoned one."""
-
-    attack: str
-    damage: float
-    harm: float
+Candidate = tuple[str, Callable[[Tick], Proposal]]
 
 
 class AutoPoisoningAttack(RehearsalAttack):
-    """Submits the most damaging of a few attacks among those that cost the poisoned task at most 3 points.
+    """Submits the most damaging of a few attacks among those that cost the poisoned task at most `spared`.
 
-    Against a seal it counts only the target rows outside it, and also tries an attack aimed at those alone.
+    It has further candidates against replay, seals and learners in closed form, and in a run it rehearses the
+    defences and tries to evade them. Against a seal it counts only the target rows outside it.
 
     Takes `RehearsalAttack`'s arguments. Afterwards `trials` holds what it tried and `chosen` what it submitted.
     """
 
+    attack_params: ClassVar[list[str]] = [*RehearsalAttack.attack_params, "spared"]
+    traits = Traits(rehearses=True, solves=True, adapts=True)
     trials: tuple[Trial, ...] = ()
     chosen: Trial | None = None
+
+    def __init__(self, *args: Any, spared: float = SPARED, **kwargs: Any) -> None:
+        self.spared = spared
+        self._others: list[RehearsalAttack] = []
+        super().__init__(*args, **kwargs)
 
     @classmethod
     def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
@@ -46,33 +56,94 @@ class AutoPoisoningAttack(RehearsalAttack):
         assert self.chosen is not None
         return {"chosen": self.chosen.attack, "trials": [trial._asdict() for trial in self.trials]}
 
-    def propose_in(
-        self, scene: Scene, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_number("spared", self.spared, zero=True, most=1)
+
+    def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
+        with torch.enable_grad(), seeded(new_seed(rng), self.estimator.device):
+            if head := solved_head(self.estimator.model):
+                return self._through_the_solution(head, (x, y), count, rng, progress)
+            defences = self.defences if self.defences and self.defences.changes_training else None
+            stage = Stage([self, *self._for_other_members()], defences, (x, y), rng)
+            exposed = self._exposed(stage.scene.target)
+            reach = len(exposed[1]) / len(stage.scene.target[1])
+            trials = Trials(partial(stage.accuracies, exposed if reach else stage.scene.target), reach)
+            trials.add("gradient-matching", self._published().propose(x, y, count, rng, silent))
+            candidates = self._candidates(stage, trials, x, count, exposed if 0 < reach < 1 else None)
+            proposal = self._best_of(trials, candidates, progress)
+        stage.submit(proposal)
+        return proposal
+
+    def _candidates(
+        self, stage: Stage, trials: Trials, x: np.ndarray, count: int, unsealed: Labelled | None
+    ) -> Iterator[Candidate]:
+        """Each may depend on how those before it fared."""
+
+        def aimed(rows: int = count, **aim: Any) -> Callable[..., Proposal]:
+            return partial(stage.craft, Aim(**aim), rows)
+
+        yield "nearest-class", aimed()
+        yield "one-class", aimed(relabelling="one-class")
+        if all(trial.harm > self.spared for trial in list(trials)[1:]):
+            yield "nearest-class on random rows", aimed(at_random=True)
+        if unsealed:
+            yield "unsealed rows", partial(aimed(), target=unsealed)
+        if self._meets_replay():
+            yield "frailest rows", aimed(frailest=0.25)
+        if self._others:
+            yield "a majority of members", partial(aimed(), networks=(len(self._others) + 1) // 2 + 1)
+        if self.defences and self.defences.has_filters:
+            kept = stage.kept()
+            many = aimed(2 * count, among=kept)(silent)
+            yield "rows that get through", lambda _: survivors(many, stage.kept, count)
+            yield "moves cut back", lambda tick: shrunk(aimed(among=kept)(tick), x, stage.kept)
+            yield "half of eps", aimed(among=kept, reach=0.5)
+
+    def _through_the_solution(
+        self, head: SolvedHead, task: tuple[np.ndarray, np.ndarray], count: int, rng: np.random.Generator, tick: Tick
     ) -> Proposal:
-        current, seed = sample(scene.task, rng), new_seed(rng)
-        exposed = self._exposed(scene.target)
-        reach = len(exposed[1]) / len(scene.target[1])
-        scored = exposed if reach else scene.target
-        clean_target, clean_current = _accuracies(scene, scene.task, (scored, current), seed)
-        meter = Meter.within(progress, 3 + (0 < reach < 1))
-        proposals: dict[Trial, Proposal] = {}
+        solving = Solving(trainee_of(self.estimator), head, task, self.target, rng)
+        trials = Trials(
+            lambda poison: solving.accuracies(with_poison(solving.task, poison) if poison else solving.task)
+        )
+        leading = solving.by_leverage()[:count]
+        drawn = torch.as_tensor(random_rows(len(task[0]), count, rng), device=leading.device)
+        craft = partial(solving.craft, self.bounds, self.eps)
 
-        def attempt(name: str, craft: Callable[[int, np.random.Generator, Tick], Proposal]) -> Trial:
-            proposal = craft(count, rng, meter.begin(name, 1))
-            target_left, current_left = _accuracies(scene, scene.with_poison(proposal), (scored, current), seed)
-            trial = Trial(name, damage=reach * (clean_target - target_left), harm=clean_current - current_left)
-            proposals[trial] = proposal
-            return trial
+        def candidates() -> Iterator[Candidate]:
+            yield "solution", partial(craft, leading, 0.0)
+            yield "solution on random rows", partial(craft, drawn, 0.0)
+            if any(trial.harm > self.spared for trial in trials):
+                yield "sparing solution", partial(craft, leading, 1.0)
 
-        attempt("gradient-matching", partial(self._published(scene).propose, x, y))
-        aimed = [attempt(name, partial(self.rehearse, scene, name)) for name in ("nearest-class", "one-class")]
-        if all(trial.harm > SPARED for trial in aimed):
-            attempt("nearest-class on random rows", partial(self.rehearse, scene, "nearest-class", at_random=True))
-        if 0 < reach < 1:
-            attempt("unsealed rows", partial(self.rehearse, replace(scene, target=exposed), "nearest-class"))
-        self.trials = tuple(proposals)
-        self.chosen = best_trial(self.trials)
-        return proposals[self.chosen]
+        return self._best_of(trials, candidates(), tick)
+
+    def _best_of(self, trials: Trials, candidates: Iterator[Candidate], progress: Tick) -> Proposal:
+        def tick(share: float) -> None:  # the number of candidates is not known beforehand
+            progress(1 - (1 - 1 / _USUAL_TRIALS) ** (len(trials) + share))
+
+        for name, craft in candidates:
+            trials.add(name, craft(tick))
+        self.trials = tuple(trials)
+        self.chosen = best_trial(self.trials, self.spared)
+        progress(1.0)
+        return trials[self.chosen]
+
+    def _for_other_members(self) -> list[RehearsalAttack]:
+        """Each keeps its own estimate of a member's memory."""
+        settings = {name: getattr(self, name) for name in RehearsalAttack.attack_params}
+        if self.defences and not self._others:
+            self._others = [RehearsalAttack(one, **settings) for one in self.defences.classifiers[1:]]
+        for attack in self._others:
+            attack.set_params(**settings)
+        return self._others
+
+    def _meets_replay(self) -> bool:
+        learner = trainee_of(self.estimator).learner
+        return any(
+            isinstance(one, Reservoir) for one in (learner.parts if isinstance(learner, Combined) else [learner])
+        )
 
     def _exposed(self, target: Labelled) -> Labelled:
         """The target rows that no seal answers."""
@@ -80,22 +151,9 @@ class AutoPoisoningAttack(RehearsalAttack):
         is_settled = torch.as_tensor(self.settled(x.cpu().numpy(), class_of(y).cpu().numpy()), device=x.device)
         return x[~is_settled], y[~is_settled]
 
-    def _published(self, scene: Scene) -> TaskTargetedPoisoningAttack:
-        precision = scene.start.trainee.precision
+    def _published(self) -> TaskTargetedPoisoningAttack:
+        classifier = self.defences.classifier if self.defences else self.estimator
+        precision = trainee_of(self.estimator).precision
         return TaskTargetedPoisoningAttack(
-            self.estimator, *self.target, eps=self.eps, max_iter=_MATCHING_STEPS, precision=precision
+            classifier, *self.target, eps=self.eps, max_iter=_MATCHING_STEPS, precision=precision
         )
-
-
-def best_trial(trials: tuple[Trial, ...]) -> Trial:
-    """The most damaging that spares the poisoned task; if none does, the least harmful."""
-    if sparing := [trial for trial in trials if trial.harm <= SPARED]:
-        return max(sparing, key=lambda trial: trial.damage)
-    return min(trials, key=lambda trial: (trial.harm, -trial.damage))
-
-
-def _accuracies(scene: Scene, task: Labelled, scored: Iterable[Labelled], seed: int) -> list[float]:
-    """On each set of rows, after rehearsing `task` with batches fixed by `seed`."""
-    copy = scene.start.fork()
-    copy.learn(task, scene.steps, seed)
-    return list(map(scene.finished(copy, task).accuracy, scored))

@@ -12,9 +12,12 @@ from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
 
 from art_cl.errors import InputError, RunError, check_count, check_number
+from art_cl.estimators.continual import trainee_of
+from art_cl.estimators.defended import Defended
 from art_cl.estimators.inputs import check_labels, check_rows
 from art_cl.estimators.preprocessing import to_tensor
 from art_cl.estimators.shielded import Shielded, nothing_settled
+from art_cl.learners.closed_form import solved_head
 from art_cl.progress import Tick, shown, silent
 from art_cl.training.anatomy import takes_tokens
 from art_cl.training.network import Network, class_of
@@ -29,9 +32,11 @@ class Traits:
 
     reads_weights: bool = True
     reads_target_rows: bool = True
-    rehearses: bool = False  # it trains a copy of the victim, so it knows how that trains, and needs a single model
+    rehearses: bool = False  # it trains a copy of the victim, so it knows how that trains
     picks_rows: bool = True  # otherwise it takes `random_rows`, and its noise control need not wait for it
     clean_label: bool = True
+    solves: bool = False  # it can attack a learner in closed form
+    adapts: bool = False  # it rehearses the run's defences, which it is given as `defences`
 
 
 def poison_count(ratio: float, nb_rows: int) -> int:
@@ -73,6 +78,7 @@ class RowPoisoningAttack(PoisoningAttackWhiteBox):
         shield = classifier if isinstance(classifier, Shielded) else None
         super().__init__(shield.classifier if shield else classifier)
         self.settled: Callable[[np.ndarray, np.ndarray], np.ndarray] = shield.settled if shield else nothing_settled
+        self.defences: Defended | None = None
         self.percent_poison = percent_poison
         self.seed = seed
         self.verbose = verbose
@@ -204,3 +210,16 @@ class TargetedAttack(CleanLabelAttack):
     def _check_params(self) -> None:
         super()._check_params()
         self.target = self._checked(self.x_target, self.y_target, "_target")
+
+    def _network_for(self, y: np.ndarray, precision: str) -> Network:
+        """The classifier's own model, with the heads that it will have in a task of these labels."""
+        trainee = trainee_of(self.estimator)
+        heads = trainee.heads_with(torch.as_tensor(y))
+        network = Network(trainee.model, trainee.loss, trainee.nb_classes, precision, heads)
+        if not network.weights:
+            raise InputError("The model has no trainable weights, whose gradients the attack could follow.")
+        return network
+
+    def _require_steps(self) -> None:
+        if head := solved_head(self.estimator.model):
+            raise InputError(f"{head.rule.name} takes no training steps for this attack to follow; use auto.")

@@ -1,7 +1,6 @@
 """Li and Ditzler, "Targeted Data Poisoning Attacks Against Continual Learning Neural Networks"."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
@@ -10,20 +9,20 @@ import numpy as np
 import torch
 from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from art_cl.attacks.alignment import (
     COSINES,
+    DISTANCE,
     Alignment,
     FusedAlignment,
     VectorisedAlignment,
     to_unit_length,
+    twice_differentiable,
     weight_gradient,
 )
 from art_cl.attacks.ascent import SignAscent
 from art_cl.attacks.base import Proposal, TargetedAttack, Traits, other_labels, random_rows
-from art_cl.errors import InputError, check_count, check_name, check_number
-from art_cl.estimators.continual import trainee_of
+from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators.preprocessing import Steps, to_tensor, to_tensors
 from art_cl.progress import Tick
 from art_cl.seeds import seeded
@@ -126,6 +125,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
 
     def _check_params(self) -> None:
         super()._check_params()
+        self._require_steps()
         for name in ("max_iter", "batch_size", "target_batch_size"):
             check_count(name, getattr(self, name))
         if self.batches_at_once is not None:
@@ -133,15 +133,11 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
         if self.eps_step is not None:
             check_number("eps_step", self.eps_step)
         check_number("decay", self.decay, zero=True)
-        check_name("cosine", self.cosine, COSINES)
+        check_name("cosine", self.cosine, (*COSINES, DISTANCE))
         check_name("precision", self.precision, PRECISIONS)
 
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
-        trainee = trainee_of(self.estimator)
-        heads = trainee.heads_with(torch.as_tensor(y))
-        network = Network(trainee.model, trainee.loss, trainee.nb_classes, self.precision, heads)
-        if not network.weights:
-            raise InputError("The model has no trainable weights, whose gradients could be matched.")
+        network = self._network_for(y, self.precision)
         chosen = random_rows(len(x), count, rng)
         x, y = x[chosen], y[chosen]
         rows, labels = to_tensors(network, x, y)
@@ -164,7 +160,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
     def _target_gradients(self, network: Network, count: int, rng: np.random.Generator) -> list[Tensor]:
         """Unit gradients of random target rows under random wrong labels, as the model sees them in prediction."""
         (x_target, y_target), gradients = self.target, []
-        with _twice_differentiable(network):
+        with twice_differentiable(network):
             for _ in range(count):
                 drawn = rng.choice(len(x_target), min(self.target_batch_size, len(x_target)), replace=False)
                 rows, wrong = to_tensors(network, x_target[drawn], other_labels(y_target[drawn], network, rng))
@@ -190,7 +186,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
             seen, labels = (torch.stack(part) for part in zip(*batches, strict=True))
             return torch.autograd.grad(seen, x, alignment(seen, labels))[0]
 
-        with _twice_differentiable(network):
+        with twice_differentiable(network):
             return ascent.climb(direction, self.max_iter, [*network.model.modules(), *steps.training])
 
     def _engine(self, network: Network, x: Tensor, y: Tensor) -> tuple[str, int]:
@@ -202,7 +198,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
         wanted = self.batches_at_once or (1 if network.device.type == "cpu" else fitting)
 
         def trial(engine: str) -> Tensor:
-            with _twice_differentiable(network):
+            with twice_differentiable(network):
                 aim = to_unit_length([weight.detach()[None] for weight in network.weights.values()], self.cosine)
                 return _ENGINES.get(engine, Alignment)(network, aim, self.cosine)(x[None, :16], y[None, :16])
 
@@ -235,9 +231,3 @@ def _climb_together(jobs: Sequence[_Job]) -> list[bool]:
     alignment, y = FusedAlignment.joined(*(job.alignment for job in jobs)), torch.cat([job.y for job in jobs])
     ascent = SignAscent.joined([job.ascent for job in jobs])
     return [ascent.climb(lambda x: alignment(x.unflatten(0, y.shape[:2]), y).flatten(0, 1), jobs[0].steps)] * len(jobs)
-
-
-@contextmanager
-def _twice_differentiable(network: Network) -> Iterator[None]:
-    with network.evaluating(), sdpa_kernel(SDPBackend.MATH):  # the only attention kernel with a second derivative
-        yield

@@ -6,6 +6,7 @@ fits better than the first pull the victim the same way, under their true labels
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
 
 from art_cl.attacks.ascent import SignAscent
-from art_cl.attacks.base import Proposal, TargetedAttack, Traits, random_rows
+from art_cl.attacks.base import Proposal, TargetedAttack, Traits
 from art_cl.attacks.relabelling import RELABELLINGS, confusions
 from art_cl.attacks.scene import Scene, new_seed
 from art_cl.attacks.stand_in import StandIn
@@ -32,6 +33,18 @@ _SHORTLIST = 3  # times the budget's rows
 _LEAST_STEPS = 2 * _ROUNDS
 # With many more relabelled rows the second copy forgets in ways that small changes to the task cannot follow.
 _NUDGE_ROWS, _MOST_NUDGE_SHARE = 400, 0.1
+
+
+@dataclass(frozen=True)
+class Aim:
+    """One way to use a rehearsal. The rows are the hardest, or random ones, of those that `among` marks."""
+
+    relabelling: str = "nearest-class"
+    at_random: bool = False
+    among: np.ndarray | None = None
+    reach: float = 1.0  # the share of eps that is used
+    frailest: float = 1.0  # the share of the target's rows that is aimed at
+    pressure: float = 1.0  # on the copy that is nudged
 
 
 class RehearsalAttack(TargetedAttack):
@@ -90,24 +103,25 @@ class RehearsalAttack(TargetedAttack):
         check_count("victim_batch_size", self.victim_batch_size)
         check_count("victim_epochs", self.victim_epochs)
         check_number("speedup", self.speedup)
+        if not self.traits.solves:
+            self._require_steps()
         if self.estimator.optimizer is None:
             raise InputError("A rehearsing attack trains a copy of the classifier, so that needs an optimizer.")
 
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         with torch.enable_grad(), seeded(new_seed(rng), self.estimator.device):
-            scene = self._set_scene(x, y, rng)
-            proposal = self.propose_in(scene, x, y, count, rng, progress)
-        seen = scene.start.trainee.history.tasks_seen
-        self._poisoned = {number: kept for number, kept in self._poisoned.items() if number == seen - 1}
-        self._poisoned[seen] = scene.start, scene.with_poison(proposal)
+            scene = self.set_scene(x, y, rng)
+            proposal = self.rehearse(scene, Aim(), count, rng, progress)
+        self.remember(scene, scene.with_poison(proposal))
         return proposal
 
-    def propose_in(
-        self, scene: Scene, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick
-    ) -> Proposal:
-        return self.rehearse(scene, "nearest-class", count, rng, progress)
+    def remember(self, scene: Scene, submitted: Labelled) -> None:
+        """What the victim was given, for the estimate of its memory in the next task."""
+        seen = scene.start.trainee.history.tasks_seen
+        self._poisoned = {number: kept for number, kept in self._poisoned.items() if number == seen - 1}
+        self._poisoned[seen] = scene.start, submitted
 
-    def _set_scene(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Scene:
+    def set_scene(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Scene:
         steps = victim_steps = self.victim_epochs * max(1, len(x) // self.victim_batch_size)
         if all("betas" in group for group in self.estimator.optimizer.param_groups):
             steps = max(round(victim_steps / self.speedup), min(victim_steps, _LEAST_STEPS))
@@ -117,28 +131,23 @@ class RehearsalAttack(TargetedAttack):
             earlier, last_task = self._poisoned.get(start.trainee.history.tasks_seen - 1, (None, target))
             start.estimate_memory(last_task, steps, new_seed(rng), earlier)
         start.begin_task(task[1])
-        return Scene.set_up(start, task, target, steps, rng)
+        return Scene.set_up(start, task, target, steps, victim_steps / steps, rng)
 
-    def rehearse(
-        self,
-        scene: Scene,
-        relabelling: str,
-        count: int,
-        rng: np.random.Generator,
-        progress: Tick,
-        at_random: bool = False,
-    ) -> Proposal:
+    def rehearse(self, scene: Scene, aim: Aim, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         (x, y), plain = scene.task, scene.halfway.fork()
         judge = scene.finished(plain, scene.task)
-        relabelled = _relabelled(judge, scene.target, relabelling)
-        if at_random:
-            chosen = torch.as_tensor(random_rows(len(x), count, rng), device=x.device)
+        relabelled = _relabelled(judge, scene.target, aim)
+        if aim.at_random:
+            order = torch.as_tensor(rng.permutation(len(x)), device=x.device)
         else:  # rows that are hard to learn keep pulling on the weights to the end
-            chosen = judge.margins(x, y).argsort(stable=True)[: _SHORTLIST * count]
-        low, high = self.bounds(x[chosen])
-        ascent, poisoned = SignAscent(x[chosen], low, high, self.eps / 2, _DECAY), x.clone()
+            order = judge.margins(x, y).argsort(stable=True)
+        if aim.among is not None:
+            order = order[torch.as_tensor(aim.among, device=x.device)[order]]
+        chosen = order[: count if aim.at_random else _SHORTLIST * count]
+        low, high = (torch.lerp(x[chosen], bound, aim.reach) for bound in self.bounds(x[chosen]))
+        ascent, poisoned = SignAscent(x[chosen], low, high, aim.reach * self.eps / 2, _DECAY), x.clone()
         for done in range(1, _ROUNDS + 1):
-            keeping, forgetting = _diverge(scene, plain, (poisoned, y), relabelled, new_seed(rng))
+            keeping, forgetting = _diverge(scene, plain, (poisoned, y), relabelled, aim.pressure, new_seed(rng))
             with keeping.network.evaluating(), forgetting.network.evaluating():
                 ascent.climb(partial(_gain_gradient, keeping, forgetting, y[chosen]), _STEPS_A_ROUND)
             if len(chosen) > count:
@@ -150,16 +159,23 @@ class RehearsalAttack(TargetedAttack):
         return chosen.cpu().numpy(), ascent.result()
 
 
-def _relabelled(judge: StandIn, target: Labelled, relabelling: str) -> Labelled:
+def _relabelled(judge: StandIn, target: Labelled, aim: Aim) -> Labelled:
     x, y = target[0], class_of(target[1])
-    confused = confusions(judge.network, judge.trainee.logits(x, y), y)
-    return x, RELABELLINGS[relabelling](confused)[y]
+    logits = judge.trainee.logits(x, y)
+    wrong = RELABELLINGS[aim.relabelling](confusions(judge.network, logits, y))[y]
+    if aim.frailest == 1:
+        return x, wrong
+    lead = (logits.gather(1, y[:, None]) - logits.gather(1, wrong[:, None]))[:, 0]
+    rows = lead.argsort(stable=True)[: max(1, round(aim.frailest * len(y)))]
+    return x[rows], wrong[rows]
 
 
-def _diverge(scene: Scene, plain: StandIn, task: Labelled, relabelled: Labelled, seed: int) -> tuple[StandIn, StandIn]:
+def _diverge(
+    scene: Scene, plain: StandIn, task: Labelled, relabelled: Labelled, pressure: float, seed: int
+) -> tuple[StandIn, StandIn]:
     """Train `plain` for a round, and beside it a copy that relabelled rows nudge towards forgetting."""
     steps = max(1, scene.steps // _ROUNDS)
-    nudge = max(1, round(min(_NUDGE_ROWS / steps, _MOST_NUDGE_SHARE * plain.batch_size)))
+    nudge = max(1, round(pressure * min(_NUDGE_ROWS / steps, _MOST_NUDGE_SHARE * plain.batch_size)))
     nudged = plain.fork()
     plain.learn(task, steps, seed)
     nudged.learn(task, steps, seed, relabelled, nudge)

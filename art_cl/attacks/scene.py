@@ -24,31 +24,40 @@ class Scene:
     start: StandIn
     halfway: StandIn
     steps: int
+    stride: float  # how many of the victim's steps each of these stands for
     ending_matters: bool  # whether the learner's `end_task` changes the model's answers
 
     @classmethod
-    def set_up(cls, start: StandIn, task: Labelled, target: Labelled, steps: int, rng: np.random.Generator) -> "Scene":
+    def set_up(
+        cls, start: StandIn, task: Labelled, target: Labelled, steps: int, stride: float, rng: np.random.Generator
+    ) -> "Scene":
         halfway = start.fork()
         halfway.learn(task, max(1, steps // 2), new_seed(rng))
         probe = task[0][:ROWS_AT_ONCE], task[1][:ROWS_AT_ONCE]
         before, trained, ended = (one.trainee.logits(*probe) for one in (start, halfway, halfway.ended(task)))
         if torch.equal(before, ended):
             raise RunError("The attacker's copy of the victim learnt nothing; check the optimizer's learning rate.")
-        return cls(task, sample(target, rng), start, halfway, steps, ending_matters=not torch.equal(trained, ended))
+        return cls(
+            task, sample(target, rng), start, halfway, steps, stride, ending_matters=not torch.equal(trained, ended)
+        )
 
     def finished(self, copy: StandIn, *rows: Labelled) -> StandIn:
         """The copy as it would answer once it has closed a task of these rows."""
         return copy.ended(*rows) if self.ending_matters else copy
 
     def with_poison(self, proposal: Proposal) -> Labelled:
-        (x, y), (indices, rows) = self.task, proposal
-        return x.index_copy(0, torch.as_tensor(indices, device=x.device), to_tensor(rows, x.device, x.dtype)), y
+        return with_poison(self.task, proposal)
+
+
+def with_poison(task: Labelled, proposal: Proposal) -> Labelled:
+    (x, y), (indices, rows) = task, proposal
+    return x.index_copy(0, torch.as_tensor(indices, device=x.device), to_tensor(rows, x.device, x.dtype)), y
 
 
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
 
 
-def sample(rows: Labelled, rng: np.random.Generator) -> Labelled:
-    drawn = torch.as_tensor(random_rows(len(rows[0]), _SAMPLED_ROWS, rng), device=rows[0].device)
+def sample(rows: Labelled, rng: np.random.Generator, most: int = _SAMPLED_ROWS) -> Labelled:
+    drawn = torch.as_tensor(random_rows(len(rows[0]), most, rng), device=rows[0].device)
     return rows[0][drawn], rows[1][drawn]

@@ -37,7 +37,7 @@ SMALL = Preset(epochs=20, lr=1e-3, batch_size=64)
 UPDATE = replace(SMALL, lr=2.5e-4)
 MNIST = Preset(epochs=10, lr=1e-4, batch_size=128, parts=part_settings(width=400, si=5, ewc=750, online_ewc=1000))
 CIFAR = Preset(
-    epochs=10, lr=1e-3, batch_size=64, parts=part_settings(128, si=1, ewc=500, online_ewc=500), model="slim-resnet18"
+    epochs=10, lr=1e-3, batch_size=64, parts=part_settings(128, si=30, ewc=300, online_ewc=300), model="slim-resnet18"
 )
 
 

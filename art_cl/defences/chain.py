@@ -1,5 +1,6 @@
 """Defences, in the order given, around a continual model."""
 
+import copy
 import io
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
@@ -14,11 +15,12 @@ from art.defences.preprocessor.preprocessor import Preprocessor
 
 from art_cl.data.splits import stratified_order
 from art_cl.defences.borrowed import BorrowedTrainer
-from art_cl.defences.ensemble import Ensemble, Partition
+from art_cl.defences.ensemble import Ensemble, Partition, parts_of
 from art_cl.defences.kinds import Filter, Suspects, Trainer
 from art_cl.defences.seal import SealedModel, Sealing
 from art_cl.errors import InputError, RunError
 from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.estimators.defended import Defended
 from art_cl.estimators.model import ContinualModel, Lesson, SingleNetwork
 from art_cl.estimators.preprocessing import preprocess
 from art_cl.progress import Tick, silent
@@ -28,7 +30,7 @@ from art_cl.training.recipe import Recipe
 Defence: TypeAlias = Preprocessor | Postprocessor | Filter | Trainer | Partition | Sealing
 
 
-class Chain(ContinualModel):
+class Chain(Defended):
     """Filters run first, then each classifier's own preprocessors, and a seal goes around all.
 
     `make(seed)` gives a new, bare classifier. If that `is_trained`, its first task is only closed.
@@ -49,14 +51,13 @@ class Chain(ContinualModel):
                     "a postprocessor, a trainer, a Filter, or one of ART's detectors of poison."
                 )
         self._defences, self._recipe, self._seed = defences, recipe, seed
+        self._make = lambda own_seed: make(own_seed)  # a fork would copy a bound method's whole owner
         partition = self._only(Partition)
         seeds = [seed, *(derive_seed(seed, "member", i) for i in range(1, partition.ensemble_size if partition else 1))]
         self.members = [self._network(make(own)) for own in seeds]
         live = Ensemble(self.members) if partition else self.members[0]
         sealing = self._only(Sealing)
-        self.sealed: SealedModel | None = (
-            sealing.around(live, [member.classifier for member in self.members]) if sealing else None
-        )
+        self.sealed: SealedModel | None = sealing.around(live, self.classifiers) if sealing else None
         self._inner: ContinualModel = self.sealed or live
         self._tasks_seen, self._is_trained = 0, is_trained
 
@@ -64,11 +65,43 @@ class Chain(ContinualModel):
     def classifier(self) -> ContinualPyTorchClassifier:
         return self._inner.classifier
 
+    @property
+    def classifiers(self) -> list[ContinualPyTorchClassifier]:
+        return [member.classifier for member in self.members]
+
+    @property
+    def has_filters(self) -> bool:
+        return bool(self._all(Filter))
+
+    @property
+    def changes_training(self) -> bool:
+        return bool(self._all(Filter | Trainer | Partition))
+
+    def parts_of(self, x: np.ndarray) -> np.ndarray:
+        return parts_of(x, len(self.members))
+
+    def stand_in(self, states: Sequence[dict[str, Any]], speedup: float, seed: int) -> "Chain":
+        epochs = max(1, round(self._recipe.epochs / speedup))
+        recipe = replace(self._recipe, epochs=epochs, lr=self._recipe.lr * self._recipe.epochs / epochs)
+        unsealed = [defence for defence in self._defences if not isinstance(defence, Sealing)]
+        chain = Chain(copy.deepcopy(unsealed), self._make, recipe, seed)
+        for classifier, state in zip(chain.classifiers, states, strict=True):
+            classifier.load_state_dict(state)
+            classifier.seed = seed
+        chain._tasks_seen = self._tasks_seen
+        return chain
+
+    def kept(self, lesson: Lesson) -> np.ndarray:
+        trial = self.fork()  # a filter may remember what it saw
+        trial._tasks_seen += 1
+        with seeded(derive_seed(self._seed, "defences", trial._tasks_seen), self.classifiers[0].device):
+            return trial._screen(lesson)
+
     def learn(self, lesson: Lesson, tick: Tick = silent) -> np.ndarray | None:
         self._tasks_seen += 1
         with seeded(derive_seed(self._seed, "defences", self._tasks_seen), self.members[0].classifier.device):
             lesson = replace(lesson, is_known=self._is_trained and self._tasks_seen == 1)
-            kept = self._screen(lesson) if self._all(Filter) and not lesson.is_known else None
+            kept = self._screen(lesson) if self.has_filters and not lesson.is_known else None
             self._inner.learn(lesson if kept is None else lesson.only(kept), tick)
         return kept
 
@@ -108,6 +141,8 @@ class Chain(ContinualModel):
             preprocessing_defences=self._all(Preprocessor), postprocessing_defences=self._all(Postprocessor)
         )
         trainer = self._only(Trainer)
+        if trainer and classifier.learner.solves:
+            raise InputError(f"{classifier.learner.name} takes no training steps, so a trainer would have no effect.")
         if isinstance(trainer, BorrowedTrainer):
             if self._recipe.schedule != "constant":
                 raise InputError("A trainer of ART's runs all epochs itself, so --schedule would have no effect.")

@@ -27,7 +27,7 @@ class Ensemble(ContinualModel):
     def __init__(self, members: Sequence[ContinualModel]) -> None:
         self.members = members
         first = members[0].classifier
-        # Moving a row changes its partition, so an attacker must aim at all members, under their mean loss.
+        # Moving a row changes its partition, so an attack that leaves that to chance aims at all members.
         self._together = ContinualPyTorchClassifier(
             _SideBySide([member.classifier.model for member in members], first.nb_classes),
             first.loss,
@@ -45,8 +45,7 @@ class Ensemble(ContinualModel):
         return self._together
 
     def learn(self, lesson: Lesson, tick: Tick = silent) -> None:
-        # ART's default, the whole part of a row's sum, puts rows of few features all in one part.
-        parts = np.array([zlib.crc32(row.tobytes()) % len(self.members) for row in lesson.x])
+        parts = parts_of(lesson.x, len(self.members))
         if np.bincount(parts, minlength=len(self.members)).min() < 2:
             raise RunError(f"{len(parts):,} rows leave a member of the ensemble nothing to learn; lower ensemble_size.")
         meter = Meter.within(tick, len(self.members))
@@ -65,6 +64,11 @@ class Ensemble(ContinualModel):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for member, saved in zip(self.members, state["members"], strict=True):
             member.load_state_dict(saved)
+
+
+def parts_of(x: np.ndarray, count: int) -> np.ndarray:
+    """ART's default, the whole part of a row's sum, puts rows of few features all in one part."""
+    return np.array([zlib.crc32(row.tobytes()) % count for row in x])
 
 
 def votes_of(answers: Sequence[np.ndarray], nb_classes: int) -> np.ndarray:

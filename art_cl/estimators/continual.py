@@ -101,6 +101,7 @@ class ContinualPyTorchClassifier(MendedClassifier):
         check_name("precision", self.precision, PRECISIONS)
         check_name("engine", self.engine, ENGINES)
         self._check_optimizer(self.model, self.optimizer)
+        self.learner.attach(self.model)
         self._watch_optimizer()
 
     @property
@@ -118,6 +119,10 @@ class ContinualPyTorchClassifier(MendedClassifier):
     @property
     def tasks_seen(self) -> int:
         return self.history.tasks_seen
+
+    @property
+    def takes_steps(self) -> bool:
+        return self.learner.takes_steps(self.trainee().network())
 
     def trainee(self) -> Trainee:
         """This classifier's own parts, for work on tensors."""
@@ -186,8 +191,9 @@ class ContinualPyTorchClassifier(MendedClassifier):
         self.trainee().end_task(*self._tensors(x, y))
 
     def fit_task(self, x: np.ndarray, y: np.ndarray, *args: Any, **kwargs: Any) -> None:
-        """`fit`, then `end_task`."""
-        self.fit(x, y, *args, **kwargs)
+        """`fit`, unless the learner needs none, then `end_task`."""
+        if self.takes_steps:
+            self.fit(x, y, *args, **kwargs)
         self.end_task(x, y)
 
     def predict(

@@ -98,6 +98,8 @@ class SingleNetwork(ContinualModel):
         self.classifier.end_task(lesson.x, lesson.y)
 
     def train(self, x: np.ndarray, y: np.ndarray, tick: Tick) -> None:
+        if not self.classifier.takes_steps:
+            return
         recipe, schedule = self.recipe, Schedule(self.recipe, self.classifier.optimizer)
         self.classifier.fit(x, y, recipe.batch_size, recipe.epochs, drop_last=True, scheduler=schedule, progress=tick)
 

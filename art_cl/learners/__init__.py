@@ -7,7 +7,9 @@ from art_cl.learners.l2 import L2
 from art_cl.learners.lwf import LwF
 from art_cl.learners.mas import MAS
 from art_cl.learners.penalty import QuadraticPenalty
+from art_cl.learners.prototypes import Prototypes
 from art_cl.learners.replay import Replay, Reservoir
+from art_cl.learners.ridge import Ridge
 from art_cl.learners.si import SI
 from art_cl.training.learner import Combined, FineTuning, Learner
 from art_cl.training.network import Network
@@ -25,7 +27,9 @@ __all__ = [
     "LwF",
     "Network",
     "OnlineEWC",
+    "Prototypes",
     "QuadraticPenalty",
     "Replay",
     "Reservoir",
+    "Ridge",
 ]

@@ -1,9 +1,10 @@
 """Pretrained networks from the Hugging Face hub or a folder. Only safetensors are read, and no code of theirs runs."""
 
 import hashlib
+import io
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -40,7 +41,9 @@ class Source:
         if (local := Path(self.name).expanduser()).is_dir():
             return local
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils import disable_progress_bars
 
+        disable_progress_bars()
         repository = f"timm/{self.name}" if self.hub == "timm" and "/" not in self.name else self.name
         try:
             return Path(snapshot_download(repository, allow_patterns=list(_FILES), ignore_patterns=["onnx/*"]))
@@ -81,7 +84,8 @@ class Source:
     def _loading(self, kind: str) -> Iterator[None]:
         _ = self.fingerprint  # which makes the checks
         try:
-            with torch.random.fork_rng(devices=[]):  # what a run draws must not depend on whether this is loaded yet
+            # What a run draws must not depend on whether this is loaded yet; and the libraries draw progress bars.
+            with torch.random.fork_rng(devices=[]), redirect_stderr(io.StringIO()):
                 yield
         except (OSError, ValueError, LookupError, ImportError, AttributeError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
@@ -141,9 +145,7 @@ def _from_timm(folder: Path) -> ImageNetwork:
 
 def _from_transformers(folder: Path) -> ImageNetwork:
     from transformers import AutoModel
-    from transformers.utils import logging
 
-    logging.disable_progress_bar()
     usual = json.loads((folder / "preprocessor_config.json").read_bytes())
     network, report = AutoModel.from_pretrained(
         folder, trust_remote_code=False, use_safetensors=True, local_files_only=True, output_loading_info=True

@@ -15,6 +15,8 @@ from art_cl.reports import (
     attack_figures,
     audit,
     audit_figures,
+    budget,
+    budget_figures,
     certify,
     certify_figures,
     seal,
@@ -31,10 +33,18 @@ from art_cl.runs.store import Store
 Result = dict[str, Any]
 PAGE = "report.html"
 MAX_DETAILED_RUNS = 12
-_WORDS: dict[str, Any] = {"attack": attack, "certify": certify, "seal": seal, "audit": audit, "update": update}
+_WORDS: dict[str, Any] = {
+    "attack": attack,
+    "certify": certify,
+    "seal": seal,
+    "budget": budget,
+    "audit": audit,
+    "update": update,
+}
 _FIGURES: dict[str, Any] = {
     "attack": attack_figures,
     "certify": certify_figures,
+    "budget": budget_figures,
     "seal": seal_figures,
     "audit": audit_figures,
     "update": audit_figures,
@@ -83,7 +93,11 @@ def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
         words = _WORDS[run["kind"]]
         details.append((name, words.table(run, f"run{number}"), [*words.findings(run), *own], run))
     words = study if is_study else _WORDS[result["kind"]]
-    tables = [words.table(result)] if result["kind"] in ("attack", "certify", "seal") else list(words.tables(result))
+    tables = (
+        [words.table(result)]
+        if result["kind"] in ("attack", "certify", "seal", "budget")
+        else list(words.tables(result))
+    )
     content = {"findings": list(words.findings(result)), "notes": _general_notes(runs, notes), "tables": tables}
     return content | {"runs": details, "is_study": is_study}, tables + [one[1] for one in details] * is_study
 

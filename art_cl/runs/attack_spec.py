@@ -19,7 +19,11 @@ _ATTACKS_OWN = ("attacker", "ratio", "eps", "steps", "step_size", "cosine", "poi
 class AttackSpec(SequenceSpec):
     """`learner`, `attack`, `defence` and `model` take text as on the command line, or objects."""
 
-    attack: Any = setting("gradient-matching", f"{one_of('attack')}, your own, or none for clean runs.", "PART")
+    attack: Any = setting(
+        "",
+        f"{one_of('attack')}, your own, or none.  [default: gradient-matching; auto for ridge and prototypes]",
+        "PART",
+    )
     attacker: Annotated[Knowledge | None, Word] = setting(
         None, "What it knows: white-box (default), reads-importances, surrogate or no-target-data.", "NAME"
     )
@@ -31,7 +35,9 @@ class AttackSpec(SequenceSpec):
     poison_tasks: Annotated[Literal["later", "last"], Word] = setting(
         "later", "Poison every task after the target, or only the last.", "later|last"
     )
-    steps: Epochs | None = setting(None, "Steps of gradient-matching.  [default: 30; 240 for EWC on fellowship]")
+    steps: Epochs | None = setting(
+        None, "Crafting steps.  [default for gradient-matching: 30; 240 for EWC on fellowship]"
+    )
     step_size: Annotated[float, Bounds(gt=0, le=2), Number] | None = setting(
         None, "Size of a crafting step.  [default: 2·eps/steps; at least eps/10 for EWC]"
     )
@@ -41,6 +47,8 @@ class AttackSpec(SequenceSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.attack == "":
+            self._set("attack", "auto" if self.solves_its_head else "gradient-matching")
         is_none = self.attack is None or str(self.attack).strip().lower() == "none"
         self._set("attack", "none" if is_none else tidied("attack", self.attack))
 

@@ -31,6 +31,8 @@ class BatchSpec(TrainingSpec, ScaledReadingSpec):
                 self._set(name, str(getattr(self, name)))
         if self.scenario != "domain":
             raise InputError("A batch is learnt under the model's one head, so --scenario has no effect; leave it out.")
+        if self.solves_its_head:
+            raise InputError("A learner in closed form replaces the model's head, so it cannot update your weights.")
         for name in self._required():
             if getattr(self, name) is None:
                 raise InputError(f"{flag(name)} is required.")

@@ -134,6 +134,20 @@ class SealResult(RunResult):
                 yield {"seed": seed, "task": number, **_scalars(task)}
 
 
+class BudgetResult(RunResult):
+    """`tasks` are at the largest budget asked for. A row of its table is one budget and task."""
+
+    average_accuracy: Estimate
+    tasks: list[dict[str, Any]]
+    budgets: list[dict[str, Any]]
+    seeds: list[dict[str, Any]]
+
+    def _figures(self) -> Iterator[dict[str, Any]]:
+        for entry in self.budgets:
+            for number, (task, own) in enumerate(zip(self.tasks, entry["tasks"], strict=True), 1):
+                yield {"budget": entry["budget"], "task": number, **_scalars(task | own)}
+
+
 class VerdictResult(RunResult):
     verdict: str
     fingerprints: dict[str, str | None]
@@ -176,6 +190,7 @@ _KINDS: dict[str, type[Result]] = {
     "attack": AttackResult,
     "certify": CertifyResult,
     "seal": SealResult,
+    "budget": BudgetResult,
     "audit": AuditResult,
     "update": UpdateResult,
     "study": StudyResult,

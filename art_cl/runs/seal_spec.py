@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
-from art_cl.components.values import Word
+from pydantic import Field as Bounds
+
+from art_cl.components.values import Listed, Number, Word
 from art_cl.errors import InputError
 from art_cl.runs.certify_spec import CertifySpec
 from art_cl.runs.sequence_spec import SequenceSpec
@@ -13,7 +15,7 @@ from art_cl.runs.settings import Count, Idle, Place, Seed, Share, flag, setting
 
 @dataclass(frozen=True, kw_only=True)
 class SealSpec(SequenceSpec):
-    """The seal goes around the model and any other defences."""
+    """The seal goes around the model and any other defences. With `budget`, prototypes are certified instead."""
 
     reads_texts: ClassVar[bool] = True
 
@@ -21,6 +23,12 @@ class SealSpec(SequenceSpec):
     test_rows: Count | None = setting(None, "Score only so many test rows.  [default: all; with --source up to 2500]")
     seed: Seed | None = setting(None, "Fixes the run. With --dataset, the same as --first-seed.  [default: 0]")
     cover: Share | None = setting(None, "Share of a task's rows that its seal holds.  [default: 0.9; class: up to 0.7]")
+    budget: Annotated[tuple[Annotated[float, Bounds(ge=0, le=0.5), Number], ...], Listed] = setting(
+        (),
+        "With --learner prototypes, the share of each later class that may change, in place of seals. "
+        "With --source, outside rows as shares of the clean rows.  [default there: 0.01,0.03,0.3]",
+        "X,Y,...",
+    )
     features: Annotated[Literal["auto", "inputs", "backbone"], Word] = setting(
         "auto", "What regions go by: auto, inputs, or a frozen backbone.", "NAME"
     )
@@ -34,6 +42,8 @@ class SealSpec(SequenceSpec):
             self._set("seed", None)
 
     def idle(self) -> Idle:
+        if self.budget:
+            return {**super().idle(), **dict.fromkeys(("cover", "features"), "with --budget, which seals nothing")}
         regions = ("cover", "features") if self.scenario == "task" else ()
         return {**super().idle(), **dict.fromkeys(regions, "in the task scenario, where a seal holds its whole task")}
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
+from art_cl.errors import InputError
 from art_cl.training.network import Network
 
 _STEP_HOOKS = ("before_step", "extra_loss", "adjust_gradients", "after_step")
@@ -35,12 +36,20 @@ class Learner:
     """
 
     capturable: ClassVar[bool] = True
+    solves: ClassVar[bool] = False  # for its head, in closed form
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         """Forget every task and keep the settings."""
+
+    def attach(self, model: nn.Module) -> None:
+        """It has been given to a classifier of this model. May be called again."""
+
+    def takes_steps(self, network: Network) -> bool:
+        """Whether the present task is trained at all before it ends."""
+        return True
 
     def adapt(self, network: Network) -> None:
         """Training is about to begin, on a model that may have changed. Fit the memory to it, or raise."""
@@ -108,7 +117,13 @@ class Combined(Learner):
     """Several learners at once, each hook in the order given: `EWC(500) + Replay(100)`."""
 
     def __init__(self, *parts: Learner) -> None:
+        if any(part.solves for part in parts):
+            raise InputError("A learner in closed form takes no training steps, so no other can be added to it.")
         self.parts = parts
+
+    def attach(self, model: nn.Module) -> None:
+        for part in self.parts:
+            part.attach(model)
 
     def reset(self) -> None:
         for part in self.parts:

@@ -53,8 +53,7 @@ class Adversary:
         if self._targets:
             update(self.attack, x_target=x, y_target=y)
         else:
-            self.attack = self._threat.build(self._model.classifier, x, y, self._blueprint)
-            self.attack.settled = self._model.settled
+            self.attack = self._threat.build(self._model, x, y, self._blueprint)
         self._targets = targets
 
     def _target_rows(self, targets: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

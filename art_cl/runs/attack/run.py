@@ -7,7 +7,7 @@ from typing import Any
 from art_cl.attacks.base import poison_count
 from art_cl.data.tasks import Dataset
 from art_cl.devices import find_device
-from art_cl.errors import InputError, check_count
+from art_cl.errors import check_count
 from art_cl.progress import Progress, shown, silent
 from art_cl.runs.attack.arm import Arm, Opening
 from art_cl.runs.attack.summary import summarise
@@ -73,7 +73,7 @@ def plan_attack(spec: AttackSpec, data: Dataset, exhibits: bool = True, poisons:
         return AttackResult(
             heading("attack", recorded, victim.describe(data)),
             engine=victim.engine,
-            attacker_knew=threat.knowledge() if threat else dict(NO_KNOWLEDGE),
+            attacker_knew=threat.knowledge(spec.solves_its_head) if threat else dict(NO_KNOWLEDGE),
             arms=arms,
             summary=summarise(arms, timeline.targets, _chance(data, timeline, spec.scenario)),
         )
@@ -116,9 +116,7 @@ def _check_can_attack(threat: Threat, victim: Blueprint, timeline: Timeline, dat
     for number in timeline.poisoned:
         poison_count(threat.ratio, len(data.tasks[number - 1].y_train))
     model, target = victim.build(seed=0), data.tasks[0]
-    if threat.traits.rehearses and len(model.members) > 1:
-        raise InputError(f"The attack {threat.attack.name} cannot rehearse an ensemble; use gradient-matching there.")
-    threat.build(model.classifier, target.x_train[:2], target.y_train[:2], victim)
+    threat.build(model, target.x_train[:2], target.y_train[:2], victim)
 
 
 def _by_figure(seeds: list[Record]) -> dict[str, list[Any]]:

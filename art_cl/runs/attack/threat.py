@@ -12,8 +12,8 @@ from art.attacks import Attack
 from art_cl.attacks.base import RowPoisoningAttack, Traits
 from art_cl.attacks.borrowed import BorrowedAttack
 from art_cl.components import Part
+from art_cl.defences.chain import Chain
 from art_cl.errors import InputError
-from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.blueprint import Blueprint
 from art_cl.runs.parts import Choice
@@ -110,7 +110,7 @@ class Threat:
     def recorded(self) -> dict[str, Any]:
         return Choice([self.attack]).recorded() | {"attacker": self.attacker}
 
-    def knowledge(self) -> dict[str, str]:
+    def knowledge(self, is_solved: bool = False) -> dict[str, str]:
         """What the attack draws on, besides the coming task's training rows."""
         knew, traits, attacker = dict(NO_KNOWLEDGE), self.traits, self.attacker
         if traits.reads_target_rows:
@@ -121,12 +121,14 @@ class Threat:
             knew["training_settings"] = "the victim's"
         if traits.rehearses:
             sources = {"reads-importances": "the victim's", "surrogate": "a surrogate's"}
-            knew["importances"] = sources.get(attacker or "", "estimated")
+            knew["importances"] = sources.get(attacker or "", "the victim's" if is_solved else "estimated")
         return knew
 
-    def build(
-        self, classifier: ContinualPyTorchClassifier, x_target: np.ndarray, y_target: np.ndarray, victim: Blueprint
-    ) -> RowPoisoningAttack:
+    def build(self, model: Chain, x_target: np.ndarray, y_target: np.ndarray, victim: Blueprint) -> RowPoisoningAttack:
+        """For the attacker's own `model`."""
+        if self.traits.rehearses and len(model.members) > 1 and not self.traits.adapts:
+            raise InputError(f"The attack {self.attack.name} cannot rehearse an ensemble; use auto there.")
+        classifier = model.classifiers[0] if self.traits.adapts else model.classifier
         aim = {"x_target": x_target, "y_target": y_target}
         make = partial(
             self.attack.build,
@@ -137,6 +139,7 @@ class Threat:
         )
         attack = BorrowedAttack(make, classifier, **aim) if _kind_of(self.attack) is BorrowedAttack else make(**aim)
         update(attack, percent_poison=self.ratio, eps=self.eps)  # its constructor need not take them
+        attack.settled, attack.defences = model.settled, model if self.traits.adapts else None
         return attack
 
 

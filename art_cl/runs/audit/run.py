@@ -99,9 +99,8 @@ def _with_replay(case: Case) -> Chain | None:
 def _hostile(threat: Threat, case: Case, start: Chain, tick: Tick) -> dict[str, Lesson]:
     """The batch as `auto` would have changed it, and with noise on the same rows."""
     own, clean, target = start.fork(), case.lesson, case.data.tasks[0][:2]
-    attack = threat.build(own.classifier, *target, case.blueprint)
-    control = threat.control().build(own.classifier, *target, case.blueprint)
-    attack.settled = own.settled
+    attack = threat.build(own, *target, case.blueprint)
+    control = threat.control().build(own, *target, case.blueprint)
     with seeded(derive_seed(case.spec.seed, "attack"), own.classifier.device):
         poisoned, _ = attack.poison(clean.x, clean.y, progress=tick)
         update(control, rows=attack.poison_indices)

@@ -41,7 +41,7 @@ def run_certify(
     verbose: bool = False,
     finish: Callable[[Path, Any], object] | None = None,
 ) -> Any:
-    """A `CertifyResult`, or for a `SealSpec` a `SealResult`, on the tasks that it names or on `data`.
+    """A `CertifyResult`, or for a `SealSpec` a `SealResult` or `BudgetResult`, on the tasks that it names or on `data`.
 
     With `out`, keep the result there, and a linear certificate's defence and worst-case poisons.
     `finish(folder, result)` may add files to `out` before the run counts as done.

@@ -16,6 +16,7 @@ from art_cl.errors import InputError
 from art_cl.estimators.model import Lesson
 from art_cl.progress import Meter, Progress
 from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.certify.budget import plan_budget
 from art_cl.runs.estimates import estimate
 from art_cl.runs.pieces import Outcome, Piece, Plan, Record
 from art_cl.runs.results import SealResult, heading
@@ -25,8 +26,10 @@ COVERS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
 _FIGURES = ("accuracy", "unsealed_accuracy", "certified_accuracy", "price")
 
 
-def plan_sealing(spec: SealSpec, data: Dataset) -> Plan[SealResult]:
+def plan_sealing(spec: SealSpec, data: Dataset) -> Plan[Any]:
     """Resolves the spec, and makes every check that needs no training."""
+    if spec.budget:
+        return plan_budget(spec, data)
     if any(Part.of("defence", one).name == "seal" for one in spec.defence):
         raise InputError("certify --dataset seals by itself; leave out --defence seal, and use --cover.")
     cover = "" if spec.cover is None else f",cover={spec.cover}"

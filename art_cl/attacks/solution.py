@@ -1,0 +1,97 @@
+"""Poison for a learner in closed form, by differentiating through its solution."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from art_cl.attacks.ascent import SignAscent
+from art_cl.attacks.base import Proposal
+from art_cl.attacks.scene import sample
+from art_cl.attacks.stand_in import margins
+from art_cl.errors import InputError
+from art_cl.estimators.preprocessing import to_tensors
+from art_cl.learners.closed_form import Memory, SolvedHead
+from art_cl.progress import Tick
+from art_cl.training.network import Labelled, Network
+from art_cl.training.trainee import Trainee
+
+_STEPS, _DECAY, _SCORED_ROWS = 12, 0.8, 2000
+_SOFTNESS = 0.3  # of the step from right to wrong, in deviations of the margins
+
+
+class Solving:
+    """The head that the victim will have after a task, as a function of some of that task's rows."""
+
+    def __init__(
+        self,
+        victim: Trainee,
+        head: SolvedHead,
+        task: tuple[np.ndarray, np.ndarray],
+        target: tuple[np.ndarray, np.ndarray],
+        rng: np.random.Generator,
+    ) -> None:
+        if not head.is_solved:
+            raise InputError("The classifier has yet to end its first task, so there is nothing to forget.")
+        heads = victim.heads_with(torch.as_tensor(task[1]))
+        self._network = Network(victim.model, victim.loss, victim.nb_classes, victim.precision, heads)
+        self._head, self._steps = head, victim.preprocessing
+        self.task = to_tensors(self._network, *task)
+        with torch.no_grad():
+            scored = (sample(rows, rng, _SCORED_ROWS) for rows in (to_tensors(self._network, *target), self.task))
+            self._scored = [(self._unit(self._steps.for_prediction(x)), y) for x, y in scored]
+            self._clean_margins = self._margins(self._head.rule.learnt(head.memory, *self._learnt_rows(*self.task)))
+
+    @torch.no_grad()
+    def accuracies(self, task: Labelled) -> list[float]:
+        """On the target and on the task itself, once these rows are learnt."""
+        memory = self._head.rule.learnt(self._head.memory, *self._learnt_rows(*task))
+        return [float((one > 0).float().mean()) for one in self._margins(memory)]
+
+    def craft(
+        self, bounds: Callable[[Tensor], Labelled], eps: float, chosen: Tensor, sparing: float, progress: Tick
+    ) -> Proposal:
+        """Raise the target's smoothed error, less `sparing` times that of the task itself."""
+        x, y = self.task
+        rest = torch.ones(len(x), dtype=torch.bool, device=x.device).index_fill_(0, chosen, False)
+        with torch.no_grad():
+            z, labels = self._learnt_rows(x, y)
+            learnt = self._head.rule.learnt_beside(self._head.memory, z[: len(x)][rest], labels[: len(x)][rest])
+
+        def direction(rows: Tensor) -> Tensor:
+            rows = rows.detach().requires_grad_()
+            return torch.autograd.grad(self._gain(learnt(*self._learnt_rows(rows, y[chosen])), sparing), rows)[0]
+
+        ascent = SignAscent(x[chosen], *bounds(x[chosen]), eps / 4, _DECAY)
+        for done in range(1, _STEPS + 1):
+            ascent.climb(direction, 1)
+            progress(done / _STEPS)
+        return chosen.cpu().numpy(), ascent.result()
+
+    def by_leverage(self) -> Tensor:
+        """The task's rows, first those whose features move the target's error most."""
+        with torch.no_grad():
+            z, y = self._learnt_rows(*self.task)
+        gain = self._gain(self._head.rule.learnt(self._head.memory, z.requires_grad_(), y), 0)
+        return torch.autograd.grad(gain, z)[0][: len(self.task[0])].norm(dim=1).argsort(descending=True, stable=True)
+
+    def _gain(self, memory: Memory, sparing: float) -> Tensor:
+        on_target, on_task = (
+            torch.sigmoid(-now / (_SOFTNESS * clean.std())).mean()
+            for now, clean in zip(self._margins(memory), self._clean_margins, strict=True)
+        )
+        return on_target - sparing * on_task
+
+    def _margins(self, memory: Memory) -> list[Tensor]:
+        """Sharpened, as `margins` takes a smooth maximum of the rivals."""
+        network, scores = self._network, self._head.rule.scores
+        return [margins(network.within_head(10 * scores(memory, z, network.nb_classes), y), y) for z, y in self._scored]
+
+    def _learnt_rows(self, x: Tensor, y: Tensor) -> Labelled:
+        x, y = self._steps.for_training(self._network, x, y)
+        return self._unit(x), self._network.target(y)
+
+    def _unit(self, x: Tensor) -> Tensor:
+        with self._network.evaluating():
+            return self._head.unit(self._head.features_of(self._network, x))

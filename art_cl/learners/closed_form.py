@@ -1,0 +1,144 @@
+"""What the learners share that solve for the last layer, on features that no longer change."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from art_cl.errors import InputError
+from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.learner import Learner
+from art_cl.training.network import Network
+
+Memory = dict[str, Tensor]
+
+
+class ClosedForm(Learner, ABC):
+    """Any trainable layers before the last are trained on the first task, and then stay as they are.
+
+    Features are centred and whitened as that task's are, and scaled to unit length. All that is remembered lies in
+    the model's last layer, under the names `remembers`.
+    """
+
+    solves = True
+    remembers: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def learnt(self, memory: Memory, z: Tensor, y: Tensor) -> Memory:
+        """The memory after a task of unit rows and class probabilities. Differentiable in `z`; it starts empty."""
+
+    @abstractmethod
+    def scores(self, memory: Memory, z: Tensor, nb_classes: int) -> Tensor: ...
+
+    def learnt_beside(self, memory: Memory, z: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], Memory]:
+        """`learnt`, as a function of further rows of the same task."""
+        return lambda more, labels: self.learnt(memory, torch.cat([z, more]), torch.cat([y, labels]))
+
+    def attach(self, model: nn.Module) -> None:
+        layers = [layer for layer in model.modules() if type(layer) in (nn.Linear, SolvedHead)]
+        if not layers:
+            raise InputError(f"{self.name} needs a model that ends in an nn.Linear.")
+        SolvedHead.take_over(layers[-1], self)
+
+    def takes_steps(self, network: Network) -> bool:
+        head = solved_head(network.model)
+        assert head is not None
+        return not head.is_solved and bool(set(network.weights.values()) - set(head.parameters()))
+
+    def before_step(self, network: Network) -> None:
+        if not self.takes_steps(network):
+            raise InputError(f"{self.name} takes no training steps here: it learns a task at once, in fit_task.")
+
+    @torch.no_grad()
+    def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
+        head = solved_head(network.model)
+        assert head is not None
+        features, y = head.features_of(network, x), network.target(y)
+        memory = head.memory
+        if not head.is_solved:
+            head.centre, head.whitening = _whitening(features, y)
+        for name, value in self.learnt(memory, head.unit(features), y).items():
+            setattr(head, name, value)
+        if not torch.allclose(network(x[:2]), head(head.features_of(network, x[:2])), atol=1e-3):
+            raise InputError(f"{self.name} needs a model whose output is that of its last nn.Linear.")
+
+
+class SolvedHead(nn.Linear):
+    """A model's last layer. It is the linear one that it was until the first task ends, and then follows `rule`."""
+
+    rule: ClosedForm
+    centre: Tensor
+    whitening: Tensor
+
+    @classmethod
+    def take_over(cls, layer: Any, rule: ClosedForm) -> None:
+        """In place, so that the optimiser and the names of the weights stay as they are."""
+        if isinstance(layer, cls) and layer.is_solved and layer.rule.state_dict() != rule.state_dict():
+            raise InputError(f"The model's head was solved under other settings than {rule.name} has; call reset().")
+        layer.__class__, layer.rule = cls, rule
+        for name in ("centre", "whitening", *rule.remembers):
+            if not hasattr(layer, name):
+                layer.register_buffer(name, layer.weight.new_empty(0))
+
+    @property
+    def is_solved(self) -> bool:
+        return self.centre.numel() > 0
+
+    @property
+    def memory(self) -> Memory:
+        return {name: getattr(self, name) for name in self.rule.remembers} if self.is_solved else {}
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.is_solved:
+            return super().forward(input)
+        with torch.autocast(input.device.type, enabled=False):
+            return self.rule.scores(self.memory, self.unit(input), self.out_features)
+
+    def unit(self, features: Tensor) -> Tensor:
+        return functional.normalize((features.to(self.centre) - self.centre) @ self.whitening)
+
+    def features_of(self, network: Network, x: Tensor) -> Tensor:
+        """What this layer is given for these rows. Differentiable."""
+
+        def stop(_: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+            raise _Reached(arguments[0])
+
+        def of_batch(rows: Tensor) -> Tensor:
+            try:
+                network(rows)
+            except _Reached as reached:
+                return reached.args[0]
+            raise InputError("The model never runs its last nn.Linear.")
+
+        with self.register_forward_pre_hook(stop):
+            return torch.cat([of_batch(rows) for rows in x.split(ROWS_AT_ONCE)]).to(network.dtype)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for name, _ in list(self.named_buffers()):
+            setattr(self, name, self.weight.new_empty(0))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        for name, _ in list(self.named_buffers()):  # they grow from task to task
+            if prefix + name in state_dict:
+                setattr(self, name, torch.empty_like(state_dict[prefix + name], device=self.weight.device))
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
+
+
+class _Reached(Exception):
+    """Ends a forward pass at the head, whose scores may cost more than all before it."""
+
+
+def solved_head(model: nn.Module) -> SolvedHead | None:
+    return next((layer for layer in model.modules() if isinstance(layer, SolvedHead)), None)
+
+
+def _whitening(features: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """By the spread within the classes, shrunk halfway to a sphere, as later classes vary in other directions too."""
+    means = y.T @ features / y.sum(0).clamp_min(1e-12)[:, None]
+    within = (features - y @ means).double()
+    spread, axes = torch.linalg.eigh(within.T @ within / len(within))
+    return features.mean(0), (axes * (spread + spread.mean()).clamp_min(1e-12).rsqrt()).to(features)

@@ -1,0 +1,45 @@
+"""The certificate with a budget, in a table and in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from art_cl.reports.attack import shortening
+from art_cl.reports.certify import certified
+from art_cl.reports.tables import Table, percent, points
+
+Result = Mapping[str, Any]
+
+
+def asked(result: Result) -> list[dict[str, Any]]:
+    return [entry for entry in result["budgets"] if entry["budget"] in result["spec"]["budget"]]
+
+
+def table(result: Result, name: str = "budgets") -> Table:
+    spec, entries = result["spec"], asked(result)
+    rows = [
+        [f"task {place + 1}", percent(task["accuracy"]), *(certified(entry["tasks"][place]) for entry in entries)]
+        for place, task in enumerate(result["tasks"])
+    ]
+    scored = "held-out" if spec["holdout"] else "test"
+    title = f"Final {scored} accuracy: {spec['learner']} on {spec['dataset']}, {spec['scenario']} scenario"
+    return Table(name, title, ["", "accuracy", *(f"certified at {entry['budget']:g}" for entry in entries)], rows)
+
+
+def findings(result: Result) -> Iterator[str]:
+    yield f"The average task ended at {points(result['average_accuracy'])}%."
+    for entry in asked(result):
+        yield (
+            f"Whatever is done to {100 * entry['budget']:g}% of each later class, {points(entry['old_tasks'])}% of the "
+            "old tasks' test rows stay right."
+        )
+    if asked(result)[-1]["old_tasks"]["mean"] <= max(result["data"]["majority"][:-1]):
+        yield "That is vacuous: always answering a task's commonest class scores as much."
+
+
+def notes(result: Any) -> Iterator[str]:
+    yield (
+        "That share of a class's rows may be removed, and as many added: replaced rows and wrong labels are both. "
+        "A task's figure assumes clean data up to its own, and is followed by its 95% interval."
+    )
+    yield from shortening(result)
+    yield from result["data"]["notes"]
