@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from art_cl.runs.certify_spec import CertifySpec
     from art_cl.runs.results import read_result
     from art_cl.runs.seal_spec import SealSpec
+    from art_cl.studies.compare import CompareSpec, run_compare
     from art_cl.studies.study import run_study
     from art_cl.studies.study_file import read_study
 
@@ -21,6 +22,7 @@ __all__ = [
     "AttackSpec",
     "AuditSpec",
     "CertifySpec",
+    "CompareSpec",
     "SealSpec",
     "UpdateSpec",
     "load_update",
@@ -29,6 +31,7 @@ __all__ = [
     "run_attack",
     "run_audit",
     "run_certify",
+    "run_compare",
     "run_study",
     "run_update",
 ]
@@ -37,6 +40,7 @@ _HOMES = {
     "AttackSpec": "runs.attack_spec",
     "AuditSpec": "runs.audit_spec",
     "CertifySpec": "runs.certify_spec",
+    "CompareSpec": "studies.compare",
     "SealSpec": "runs.seal_spec",
     "UpdateSpec": "runs.audit_spec",
     "load_update": "runs.audit.serving",
@@ -45,6 +49,7 @@ _HOMES = {
     "run_attack": "runs.attack",
     "run_audit": "runs.audit.run",
     "run_certify": "runs.certify",
+    "run_compare": "studies.compare",
     "run_study": "studies.study",
     "run_update": "runs.audit.update",
 }

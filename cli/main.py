@@ -10,6 +10,7 @@ from art_cl.errors import InputError, RunError
 from .attack import attack
 from .audit import audit
 from .certify import certify
+from .compare import compare
 from .data import data
 from .options import debug_option
 from .parts import list_parts
@@ -20,7 +21,7 @@ from .update import export, update
 
 
 @click.group(
-    commands=[attack, certify, audit, update, export, study, report, list_parts, data],
+    commands=[attack, compare, certify, audit, update, export, study, report, list_parts, data],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="art-cl")

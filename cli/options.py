@@ -29,6 +29,16 @@ def out_option(text: str) -> Callable:
     return click.option("--out", type=click.Path(file_okay=False, path_type=Path), help=text)
 
 
+def worker_options(command: Callable) -> Callable:
+    backends, jobs = click.Choice(["local", "ray"]), click.IntRange(1, 4096)
+    command = click.option("--backend", type=backends, default="local", show_default=True, help="Where they run.")(
+        command
+    )
+    return click.option("--jobs", type=jobs, help="Runs at a time.  [default: one a GPU, or one a core up to 8]")(
+        command
+    )
+
+
 def spec_options(*specs: type[Spec]) -> Callable:
     """One option a setting. Values pass as typed, for the spec to check, and only if they were given."""
 

@@ -6,22 +6,16 @@ from pathlib import Path
 
 import click
 
-from art_cl.reports import study as words
 from art_cl.runs.results import to_json
 from art_cl.studies.study_file import read_study
 
-from .options import data_dir_option, debug_option, json_option, out_option
+from .options import data_dir_option, debug_option, json_option, out_option, worker_options
 from .terminal import show, working
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option(
-    "--jobs", type=click.IntRange(1, 4096), help="Runs at a time.  [default: one a GPU, or one a core up to 8]"
-)
-@click.option(
-    "--backend", type=click.Choice(["local", "ray"]), default="local", show_default=True, help="Where they run."
-)
+@worker_options
 @click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key in every table. Repeatable."
 )
@@ -41,6 +35,9 @@ def study(
     as_json: bool,
 ) -> int:
     """Run the grid in a TOML file. The same command resumes it, and a grown grid runs only what is new."""
+    from art_cl.reports import study as words
+    from art_cl.reports import study_tables
+
     folder = out or Path("out", file.stem)
     with redirect_stdout(sys.stderr):  # users' parts are loaded here, and may print
         specs = read_study(file, overrides)
@@ -48,7 +45,7 @@ def study(
         if as_json:
             click.echo(to_json([spec.values for spec in specs]), nl=False)
         else:
-            show([words.listing(specs)])
+            show([study_tables.listing(specs)])
         return 0
     with working() as progress:
         from art_cl.studies.study import run_study
@@ -60,5 +57,5 @@ def study(
         summary = (
             f"{len(result['runs'])} runs finished and {len(result['failures'])} failed; see {folder / 'results.csv'}."
         )
-        show(words.tables(result), [*words.findings(result), summary])
+        show(study_tables.tables(result), [*words.findings(result), summary], words.notes(result))
     return 1 if result["failures"] else 0

@@ -15,6 +15,7 @@ from art_cl.progress import Progress
 from art_cl.reports.tables import Table
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+_PIPE_WIDTH = 100
 
 
 def printable(text: str) -> str:
@@ -23,20 +24,27 @@ def printable(text: str) -> str:
 
 def show(tables: Iterable[Table], findings: Iterable[str] = (), notes: Iterable[str] = ()) -> None:
     console = Console(highlight=False)
+    width = console.width if console.is_terminal else _PIPE_WIDTH
     for table in tables:
-        drawn = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for column, heading in enumerate(table.header):
-            drawn.add_column(
-                Text(printable(heading)), justify="left" if column < table.labels else "right", overflow="fold"
-            )
-        for row in table.rows:
-            drawn.add_row(*(Text(printable(cell)) for cell in row))
         console.print(Text(printable(table.title), "bold"), soft_wrap=True)
-        # A file or pipe has no width to fit into, and folded figures would be hard to read back.
-        (console if console.is_terminal else Console(width=1000)).print(drawn)
+        for part in table.parts(width):
+            Console(highlight=False, width=width).print(_drawn(part))
     for lines, style in ((findings, ""), (notes, "dim")):
         for line in lines:
             console.print(Text(printable(line), style), soft_wrap=True)
+
+
+def _drawn(table: Table) -> rich_table.Table:
+    """Where room is short, words are folded and figures are not."""
+    drawn = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for column, heading in enumerate(table.header):
+        is_words = column < table.labels
+        drawn.add_column(
+            Text(printable(heading)), justify="left" if is_words else "right", overflow="fold", no_wrap=not is_words
+        )
+    for row in table.rows:
+        drawn.add_row(*(Text(printable(cell)) for cell in row))
+    return drawn
 
 
 @contextmanager

@@ -17,8 +17,8 @@ from art_cl.attacks.stage import Stage
 from art_cl.attacks.trials import SPARED, Trial, Trials, best_trial
 from art_cl.errors import check_number
 from art_cl.estimators.continual import trainee_of
-from art_cl.learners import Combined, Reservoir
 from art_cl.learners.closed_form import SolvedHead, solved_head
+from art_cl.learners.replay import reservoirs
 from art_cl.progress import Tick, silent
 from art_cl.seeds import seeded
 from art_cl.training.network import Labelled, class_of
@@ -86,19 +86,20 @@ class AutoPoisoningAttack(RehearsalAttack):
         yield "nearest-class", aimed()
         yield "one-class", aimed(relabelling="one-class")
         if all(trial.harm > self.spared for trial in list(trials)[1:]):
-            yield "nearest-class on random rows", aimed(at_random=True)
+            if count < len(x):
+                yield "nearest-class on random rows", aimed(at_random=True)
+            yield "half of eps", aimed(reach=0.5)
         if unsealed:
             yield "unsealed rows", partial(aimed(), target=unsealed)
-        if self._meets_replay():
-            yield "frailest rows", aimed(frailest=0.25)
+        if reservoirs(stage.scene.start.trainee.learner):
+            yield "any memory", aimed(any_memory=True)
         if self._others:
             yield "a majority of members", partial(aimed(), networks=(len(self._others) + 1) // 2 + 1)
         if self.defences and self.defences.has_filters:
             kept = stage.kept()
-            many = aimed(2 * count, among=kept)(silent)
-            yield "rows that get through", lambda _: survivors(many, stage.kept, count)
+            yield "rows that get through", lambda tick: survivors(aimed(2 * count, among=kept)(tick), stage.kept, count)
             yield "moves cut back", lambda tick: shrunk(aimed(among=kept)(tick), x, stage.kept)
-            yield "half of eps", aimed(among=kept, reach=0.5)
+            yield "half of eps on kept rows", aimed(among=kept, reach=0.5)
 
     def _through_the_solution(
         self, head: SolvedHead, task: tuple[np.ndarray, np.ndarray], count: int, rng: np.random.Generator, tick: Tick
@@ -138,12 +139,6 @@ class AutoPoisoningAttack(RehearsalAttack):
         for attack in self._others:
             attack.set_params(**settings)
         return self._others
-
-    def _meets_replay(self) -> bool:
-        learner = trainee_of(self.estimator).learner
-        return any(
-            isinstance(one, Reservoir) for one in (learner.parts if isinstance(learner, Combined) else [learner])
-        )
 
     def _exposed(self, target: Labelled) -> Labelled:
         """The target rows that no seal answers."""

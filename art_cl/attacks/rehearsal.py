@@ -43,8 +43,7 @@ class Aim:
     at_random: bool = False
     among: np.ndarray | None = None
     reach: float = 1.0  # the share of eps that is used
-    frailest: float = 1.0  # the share of the target's rows that is aimed at
-    pressure: float = 1.0  # on the copy that is nudged
+    any_memory: bool = False  # replay draws on all target rows, so that no one sample of them is relied on
 
 
 class RehearsalAttack(TargetedAttack):
@@ -135,8 +134,10 @@ class RehearsalAttack(TargetedAttack):
 
     def rehearse(self, scene: Scene, aim: Aim, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         (x, y), plain = scene.task, scene.halfway.fork()
+        if aim.any_memory:
+            plain.replay_from(scene.target)
         judge = scene.finished(plain, scene.task)
-        relabelled = _relabelled(judge, scene.target, aim)
+        relabelled = _relabelled(judge, scene.target, aim.relabelling)
         if aim.at_random:
             order = torch.as_tensor(rng.permutation(len(x)), device=x.device)
         else:  # rows that are hard to learn keep pulling on the weights to the end
@@ -147,7 +148,7 @@ class RehearsalAttack(TargetedAttack):
         low, high = (torch.lerp(x[chosen], bound, aim.reach) for bound in self.bounds(x[chosen]))
         ascent, poisoned = SignAscent(x[chosen], low, high, aim.reach * self.eps / 2, _DECAY), x.clone()
         for done in range(1, _ROUNDS + 1):
-            keeping, forgetting = _diverge(scene, plain, (poisoned, y), relabelled, aim.pressure, new_seed(rng))
+            keeping, forgetting = _diverge(scene, plain, (poisoned, y), relabelled, new_seed(rng))
             with keeping.network.evaluating(), forgetting.network.evaluating():
                 ascent.climb(partial(_gain_gradient, keeping, forgetting, y[chosen]), _STEPS_A_ROUND)
             if len(chosen) > count:
@@ -159,23 +160,16 @@ class RehearsalAttack(TargetedAttack):
         return chosen.cpu().numpy(), ascent.result()
 
 
-def _relabelled(judge: StandIn, target: Labelled, aim: Aim) -> Labelled:
+def _relabelled(judge: StandIn, target: Labelled, relabelling: str) -> Labelled:
     x, y = target[0], class_of(target[1])
-    logits = judge.trainee.logits(x, y)
-    wrong = RELABELLINGS[aim.relabelling](confusions(judge.network, logits, y))[y]
-    if aim.frailest == 1:
-        return x, wrong
-    lead = (logits.gather(1, y[:, None]) - logits.gather(1, wrong[:, None]))[:, 0]
-    rows = lead.argsort(stable=True)[: max(1, round(aim.frailest * len(y)))]
-    return x[rows], wrong[rows]
+    confused = confusions(judge.network, judge.trainee.logits(x, y), y)
+    return x, RELABELLINGS[relabelling](confused)[y]
 
 
-def _diverge(
-    scene: Scene, plain: StandIn, task: Labelled, relabelled: Labelled, pressure: float, seed: int
-) -> tuple[StandIn, StandIn]:
+def _diverge(scene: Scene, plain: StandIn, task: Labelled, relabelled: Labelled, seed: int) -> tuple[StandIn, StandIn]:
     """Train `plain` for a round, and beside it a copy that relabelled rows nudge towards forgetting."""
     steps = max(1, scene.steps // _ROUNDS)
-    nudge = max(1, round(pressure * min(_NUDGE_ROWS / steps, _MOST_NUDGE_SHARE * plain.batch_size)))
+    nudge = max(1, round(min(_NUDGE_ROWS / steps, _MOST_NUDGE_SHARE * plain.batch_size)))
     nudged = plain.fork()
     plain.learn(task, steps, seed)
     nudged.learn(task, steps, seed, relabelled, nudge)

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from art_cl.learners.replay import reservoirs
 from art_cl.seeds import seeded
 from art_cl.training.batches import shuffled_batches
 from art_cl.training.network import Labelled, Network, class_of
@@ -53,14 +54,24 @@ class StandIn:
             trainee.model.load_state_dict(state["model"])
             trainee.optimizer.load_state_dict(state["optimizer"])
             trainee.learner.load_state_dict(state["learner"])
-        for task, rows in self._by_head(last_task):
-            self.learn(rows, steps, seed)  # for SI's path and Adam's moments
+        by_head = self._by_head(last_task)
+        for task, rows in by_head:
+            if trainee.learner.watches_steps or task == by_head[-1][0]:  # Adam's moments are those of the last
+                self.learn(rows, steps, seed)
             trainee.model.load_state_dict(weights)
             if trainee.history.tasks_seen:
                 network = trainee.network("float32", task)
                 with seeded(seed, network.device), network.evaluating():
                     trainee.learner.end_task(network, *self._seen(rows))
                 trainee.model.load_state_dict(weights)
+
+    def replay_from(self, rows: Labelled) -> None:
+        """Let any memory of rows hold all of these."""
+        with self.network.evaluating():
+            for memory in reservoirs(self.trainee.learner):
+                memory.reset()
+                memory.memory = len(rows[0])
+                memory.end_task(self.network, *self._seen(rows))
 
     def begin_task(self, y: Tensor) -> None:
         history = self.trainee.history

@@ -23,6 +23,7 @@ from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.estimators.defended import Defended
 from art_cl.estimators.model import ContinualModel, Lesson, SingleNetwork
 from art_cl.estimators.preprocessing import preprocess
+from art_cl.learners.replay import reservoirs
 from art_cl.progress import Tick, silent
 from art_cl.seeds import derive_seed, seeded
 from art_cl.training.recipe import Recipe
@@ -76,6 +77,11 @@ class Chain(Defended):
     @property
     def changes_training(self) -> bool:
         return bool(self._all(Filter | Trainer | Partition))
+
+    def needs(self) -> dict[str, int]:
+        """The rows that the defender must keep from old tasks, and must trust of each new one."""
+        kept = (memory.memory for one in self.classifiers for memory in reservoirs(one.learner))
+        return {"old_rows": sum(kept), "trusted_rows": max((one.trusted_rows for one in self._all(Filter)), default=0)}
 
     def parts_of(self, x: np.ndarray) -> np.ndarray:
         return parts_of(x, len(self.members))

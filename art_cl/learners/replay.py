@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from art_cl.errors import InputError, check_count
-from art_cl.training.learner import Learner, Quadratic
+from art_cl.training.learner import Combined, Learner, Quadratic
 from art_cl.training.network import Network
 
 
@@ -72,3 +72,10 @@ class Replay(Reservoir):
     @property
     def reads_batch(self) -> bool:
         return True
+
+
+def reservoirs(learner: Learner) -> list[Reservoir]:
+    """The learner itself, or those of its parts, if they keep old rows."""
+    if isinstance(learner, Combined):
+        return [one for part in learner.parts for one in reservoirs(part)]
+    return [learner] if isinstance(learner, Reservoir) else []

@@ -49,7 +49,7 @@ def findings(result: Result) -> Iterator[str]:
     else:
         clean = summary["arms"]["clean"]
         yield (
-            f"With no attack, {_target(result)} ended at {points(clean['target'])}%, "
+            f"With no attack, {target_of(result)} ended at {points(clean['target'])}%, "
             f"and the average task at {points(clean['average'])}%."
         )
     if spec["seeds"] == 1:
@@ -81,7 +81,7 @@ def shortening(result: Result) -> Iterator[str]:
         yield f"Shortened to at most {train:,} training and {test:,} test rows a task."
 
 
-def _target(result: Result) -> str:
+def target_of(result: Result) -> str:
     targets = result["summary"]["targets"]
     return f"task {targets[0]}" if len(targets) == 1 else f"the mean of tasks 1 to {targets[-1]}"
 
@@ -90,7 +90,7 @@ def _lost_without_attack(result: Result, arm: str) -> str:
     summary = result["summary"]
     consequence = "poison had little left to take, and this run cannot show that the learner is safe"
     return (
-        f"The {arm} arm had already lost {_target(result)}: it ended at {points(summary['arms'][arm]['target'])}%, "
+        f"The {arm} arm had already lost {target_of(result)}: it ended at {points(summary['arms'][arm]['target'])}%, "
         f"where chance is {percent(summary['chance'])}" + f", so {consequence}" * is_attacked(result) + "."
     )
 
@@ -104,7 +104,7 @@ def _damage(result: Result) -> str:
     else:
         attack = f"{100 * spec['ratio']:.3g}% of {tasks} poisoned ({spec['attack']}, eps {spec['eps']:.4g})"
     return (
-        f"With {attack}, {_target(result)} ended {_gap(clean['target'])} clean and {_gap(noise['target'])} "
+        f"With {attack}, {target_of(result)} ended {_gap(clean['target'])} clean and {_gap(noise['target'])} "
         f"the noise control; on average the other tasks {_change(clean['others'])}."
     )
 
@@ -119,7 +119,7 @@ def _within_noise(result: Result) -> str:
 
 
 def _defence(result: Result) -> Iterator[str]:
-    arms, losses, target = result["summary"]["arms"], result["summary"]["losses"], _target(result)
+    arms, losses, target = result["summary"]["arms"], result["summary"]["losses"], target_of(result)
     chain, cost = " then ".join(result["spec"]["defence"]), losses["cost_of_defence"]
     on_clean_data = f"left {target} {_gap(cost['target'])} clean, and the average task {_gap(cost['average'])} it."
     if not is_attacked(result):
@@ -142,7 +142,7 @@ def _certificate(result: Result) -> Iterator[str]:
     arm = summary["arms"].get("defended", summary["arms"]["defended-clean"])
     if "certified" in arm:
         yield (
-            f"Whatever is learnt later, {_target(result)} is certified to stay at {certified_floor(arm)}% or more. "
+            f"Whatever is learnt later, {target_of(result)} is certified to stay at {certified_floor(arm)}% or more. "
             f"The price: on clean data the last task {_change(summary['losses']['cost_of_defence']['last'])}."
         )
 

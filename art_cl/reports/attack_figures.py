@@ -1,45 +1,20 @@
 """The figures of attack runs."""
 
-import math
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from art_cl.reports import style
 from art_cl.reports.attack import auc, is_attacked
-from art_cl.reports.study import distinguishing, label
-from art_cl.reports.style import Picture, panels, render, shared_legend
+from art_cl.reports.naming import label
+from art_cl.reports.style import Picture, panels, render, shared_legend, within_percent
 
 Result = dict[str, Any]
 Arrays = Mapping[str, np.ndarray]
 
-MAX_PANELS = 24
 _MAX_TASKS = 10
-_ARMS = {
-    "clean": (style.BLUE, "o"),
-    "noise": (style.GREY, "s"),
-    "poisoned": (style.VERMILION, "D"),
-    "defended": (style.GREEN, "^"),
-    "defended-clean": (style.SKY, "v"),
-}
-
-
-def error_against_ratio(runs: list[Result]) -> Picture:
-    names = distinguishing([run["spec"] | {"ratio": None, "step_size": None} for run in runs]) or ["dataset", "learner"]
-    groups: dict[str, list[Result]] = {}
-    attacks = [run["spec"]["attack"] for run in runs]
-    for run in sorted(runs, key=lambda run: attacks.index(run["spec"]["attack"])):
-        groups.setdefault(label(run["spec"], names), []).append(run)
-    caption = (
-        "The target task's final error against the share of poison, beside the noise control. Bars are 95% intervals."
-    )
-    if len(groups) > MAX_PANELS:
-        caption += f" Only the first {MAX_PANELS} of {len(groups)} settings are drawn."
-    return render("error-against-ratio", caption, _draw_errors, dict(list(groups.items())[:MAX_PANELS]))
 
 
 def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
@@ -65,42 +40,6 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
         yield render(f"tsne{suffix}", caption, _draw_tsne, exhibits)
 
 
-def _draw_errors(groups: dict[str, list[Result]]) -> Figure:
-    columns = min(3, len(groups))
-    width = 3.1 if columns > 1 else 4.5
-    # One scale for all panels, or a loss of 3 points would look as steep as one of 40.
-    figure, grid = panels(math.ceil(len(groups) / columns), columns, width, 2.7, sharex=True, sharey=True)
-    for axes in grid.flat[len(groups) :]:
-        axes.set_visible(False)
-    for axes, (title, runs) in zip(grid.flat, groups.items(), strict=False):
-        runs = sorted(runs, key=lambda run: run["spec"]["ratio"])
-        for arm, origin in (("noise", "clean"), ("poisoned", "clean"), ("defended", "defended-clean")):
-            if arm in runs[0]["arms"]:
-                _error_line(
-                    axes,
-                    [0, *(run["spec"]["ratio"] for run in runs)],
-                    [_target(runs[0], origin), *(_target(run, arm) for run in runs)],
-                    arm,
-                )
-        _error_line(axes, [0], [_target(runs[0], "clean")], "clean")
-        axes.set_title(textwrap.fill(title, 38))
-    figure.supylabel("target task's error, %", fontsize=10)
-    for axes in grid[-1]:
-        axes.set_xlabel("poison, % of rows")
-    shared_legend(figure)
-    return figure
-
-
-def _target(run: Result, arm: str) -> dict[str, Any]:
-    return run["summary"]["arms"][arm]["target"]
-
-
-def _error_line(axes: Axes, ratios: list[float], accuracies: list[dict[str, Any]], arm: str) -> None:
-    colour, marker = _ARMS[arm]
-    errors, bars = zip(*((100 * (1 - one["mean"]), 100 * (one["ci95"] or 0)) for one in accuracies), strict=True)
-    axes.errorbar(100 * np.array(ratios), errors, bars, color=colour, marker=marker, markersize=5, capsize=3, label=arm)
-
-
 def _draw_time(run: Result) -> Figure:
     curves = {arm: 100 * np.array(summary["over_time"]) for arm, summary in run["summary"]["arms"].items()}
     total, targets = len(curves["clean"]), [number - 1 for number in run["summary"]["targets"]]
@@ -108,13 +47,14 @@ def _draw_time(run: Result) -> Figure:
     figure, grid = panels(1, len(drawn), min(2.9, 9.5 / len(drawn)), 2.5, sharex=True, sharey=True)
     for axes, task in zip(grid.flat, drawn, strict=True):
         for arm, accuracy in curves.items():
-            colour, marker = _ARMS[arm]
+            colour, marker = style.ARMS[arm]
             axes.plot(
                 range(task + 1, total + 1), accuracy[task:, task], color=colour, marker=marker, markersize=4, label=arm
             )
         axes.set(title=f"task {task + 1}" + " (target)" * (task in targets), xlabel="after task")
         axes.locator_params(axis="x", integer=True)
     grid[0, 0].set_ylabel("accuracy, %")
+    within_percent(grid[0, 0])
     shared_legend(figure)
     return figure
 
@@ -141,7 +81,7 @@ def _image(row: np.ndarray) -> np.ndarray:
 def _draw_tsne(exhibits: Arrays) -> Figure:
     figure, grid = panels(1, 1, 4.2, 3.4)
     for arm, rows in (("clean", ~exhibits["tsne_is_poison"]), ("poisoned", exhibits["tsne_is_poison"])):
-        colour, marker = _ARMS[arm]
+        colour, marker = style.ARMS[arm]
         grid[0, 0].scatter(
             *exhibits["tsne"][rows].T, s=12, color=colour, marker=marker, alpha=0.75, linewidths=0, label=arm
         )

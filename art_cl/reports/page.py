@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,13 @@ from art_cl.reports import (
     budget_figures,
     certify,
     certify_figures,
+    naming,
+    ranking_figures,
     seal,
     seal_figures,
     study,
+    study_tables,
+    sweep_figures,
     update,
 )
 from art_cl.reports.style import Picture
@@ -33,6 +38,7 @@ from art_cl.runs.store import Store
 Result = dict[str, Any]
 PAGE = "report.html"
 MAX_DETAILED_RUNS = 12
+_LINE_WIDTH = 135  # characters of a table that fit in a window of 1,280 pixels
 _WORDS: dict[str, Any] = {
     "attack": attack,
     "certify": certify,
@@ -66,8 +72,8 @@ def write_report(folder: Path) -> Path:
     texts |= {f"{table.name}.tex": table.latex() for table in tables}
     _replace(folder, "tables", {name: text.encode() for name, text in texts.items()})
     pages = Environment(loader=PackageLoader("art_cl.reports", "."), autoescape=True, undefined=StrictUndefined)
-    pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "shown": study.shown}
-    page = pages.get_template("page.html").render(**content, pictures=pictures)
+    pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "shown": naming.shown}
+    page = pages.get_template("page.html").render(**content, pictures=pictures, width=_LINE_WIDTH)
     return OwnedFiles(folder).write({PAGE: page.encode()})[PAGE]
 
 
@@ -89,17 +95,17 @@ def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
     is_study, runs = result["kind"] == "study", result.get("runs", [result])
     notes = [list(_WORDS[run["kind"]].notes(run)) for run in runs]
     details = []
-    for number, (name, run, own) in enumerate(zip(study.run_names(runs), runs, notes, strict=True), 1):
+    for number, (name, run, own) in enumerate(zip(naming.run_names(runs), runs, notes, strict=True), 1):
         words = _WORDS[run["kind"]]
         details.append((name, words.table(run, f"run{number}"), [*words.findings(run), *own], run))
     words = study if is_study else _WORDS[result["kind"]]
-    tables = (
-        [words.table(result)]
-        if result["kind"] in ("attack", "certify", "seal", "budget")
-        else list(words.tables(result))
-    )
+    if result["kind"] in ("attack", "certify", "seal", "budget"):
+        tables = [words.table(result)]
+    else:
+        tables = list((study_tables if is_study else words).tables(result))
     content = {"findings": list(words.findings(result)), "notes": _general_notes(runs, notes), "tables": tables}
-    return content | {"runs": details, "is_study": is_study}, tables + [one[1] for one in details] * is_study
+    content |= {"runs": details, "is_study": is_study, "rankings": len(study.ranked(result))}
+    return content | {"ranking_notes": list(study.notes(result))}, tables + [one[1] for one in details] * is_study
 
 
 def _general_notes(runs: list[Result], notes: list[list[str]]) -> list[str]:
@@ -110,17 +116,21 @@ def _general_notes(runs: list[Result], notes: list[list[str]]) -> list[str]:
 
 def _pictures(folder: Path, result: Result) -> Iterator[Picture]:
     """Of attacks, each data set's most damaging run is drawn in detail; of other runs, each."""
+    yield from (ranking_figures.picture(*ranking) for ranking in study.ranked(result))
+    yield from sweep_figures.pictures(result)
     attacks, clean = study.attacked(result), study.unattacked(result)
-    if attacks:
-        yield attack_figures.error_against_ratio(attacks)
     detailed = []
     for name in dict.fromkeys(run["spec"]["dataset"] for run in attacks + clean):
         own_attacks, own_clean = ([run for run in runs if run["spec"]["dataset"] == name] for runs in (attacks, clean))
         detailed.append(study.most_damaging(own_attacks) if own_attacks else study.most_accurate(own_clean))
     others = [run for run in result.get("runs", [result]) if run["kind"] != "attack"]
+    runs = result.get("runs", ())
+    names = naming.run_names(runs)
     for run in detailed[:MAX_DETAILED_RUNS] + others[:MAX_DETAILED_RUNS]:
-        suffix = f"-run{result['runs'].index(run) + 1}" if "runs" in result else ""
-        yield from _FIGURES[run["kind"]].pictures(run, _exhibits(folder, run), suffix)
+        number = runs and runs.index(run) + 1
+        which = f"Run {number} ({names[number - 1]}). ".replace(" ()", "") if number else ""
+        for picture in _FIGURES[run["kind"]].pictures(run, _exhibits(folder, run), f"-run{number}" * bool(number)):
+            yield replace(picture, caption=which + picture.caption)
 
 
 def _exhibits(folder: Path, run: Result) -> Arrays:

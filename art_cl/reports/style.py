@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -20,6 +21,13 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, GREY = (
     "#666666",
 )
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "#000000")
+ARMS = {
+    "clean": (BLUE, "o"),
+    "noise": (GREY, "s"),
+    "poisoned": (VERMILION, "D"),
+    "defended": (GREEN, "^"),
+    "defended-clean": (SKY, "v"),
+}
 MARKERS = "osD^vP"
 
 _STYLE: dict[Any, Any] = {
@@ -56,6 +64,12 @@ def panels(rows: int, columns: int, width: float, height: float, **options: Any)
     """A grid of axes, each `width` by `height` inches, with some room for labels."""
     figure = Figure(figsize=(0.8 + columns * width, 0.6 + rows * height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def within_percent(axes: Axes) -> None:
+    """Margins and intervals may reach past 0 and 100, which no accuracy can."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(0, low), min(100, high))
 
 
 def shared_legend(figure: Figure, columns: int = 5) -> None:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 _LATEX = {
     **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
@@ -24,6 +24,22 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1
+
+    def parts(self, width: int) -> list[Self]:
+        """Tables of at most so many characters a line. Each has the labels, and as many of the figures as fit."""
+        sizes = [2 + max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        room, groups = width - min(sum(sizes[: self.labels]), width // 2), [list[int]()]
+        for column in range(self.labels, len(sizes)):
+            if groups[-1] and sum(sizes[one] for one in (*groups[-1], column)) > room:
+                groups.append([])
+            groups[-1].append(column)
+
+        def cut(line: Sequence[str], figures: list[int]) -> list[str]:
+            return [*line[: self.labels], *(line[column] for column in figures)]
+
+        return [
+            replace(self, header=cut(self.header, own), rows=[cut(row, own) for row in self.rows]) for own in groups
+        ]
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:

@@ -83,12 +83,20 @@ class RunResult(Result):
 
 
 class AttackResult(RunResult):
-    """A row of its table is one seed, arm and task."""
+    """A row of its table is one seed, arm and task. Results are equal if all but their `seconds` are."""
 
     engine: str
     attacker_knew: dict[str, str]
     arms: dict[str, dict[str, list[Any]]]
     summary: Summary
+    needs: dict[str, int] | None
+    seconds: dict[str, dict[str, list[float]]] | None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, dict) and {**self, "seconds": None} == {**other, "seconds": None}
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     def _figures(self) -> Iterator[dict[str, Any]]:
         for arm, record in self.arms.items():
@@ -181,6 +189,7 @@ class UpdateResult(VerdictResult):
 class StudyResult(Result):
     runs: list[RunResult]
     failures: list[dict[str, Any]]
+    skipped: dict[str, str]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         return ({"run": number, **row} for number, run in enumerate(self.runs, 1) for row in run.rows())

@@ -1,4 +1,4 @@
-"""Results of art-cl 0.1 get the keys that they lack. Their figures stay as they were."""
+"""Older results get the keys that they lack. Their figures stay as they were."""
 
 from typing import Any
 
@@ -17,6 +17,10 @@ _UNPAIRED = (
 def upgraded(result: dict[str, Any]) -> dict[str, Any]:
     if isinstance(result.get("exhibits"), str):
         result["exhibits"] = [result["exhibits"]]
+    if result["kind"] == "study":
+        result.setdefault("skipped", {})
+    if result["kind"] == "attack":
+        result |= {key: result.get(key) for key in ("needs", "seconds")}
     if result["kind"] == "attack" and "targets" not in result["summary"]:
         _upgrade_attack(result)
     elif result["kind"] == "certify":

@@ -1,6 +1,6 @@
 """A grid of runs that shares work, survives interruption, and grows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from pathlib import Path
@@ -41,8 +41,12 @@ def run_study(
     data_dir: str | Path | None = None,
     progress: Progress = silent,
     verbose: bool = False,
+    skipped: Mapping[str, str] | None = None,
 ) -> StudyResult:
-    """Run what `out` lacks, then write its `result.json` and `results.csv`. Failed runs are listed in `failures`."""
+    """Run what `out` lacks, then write its `result.json` and `results.csv`. Failed runs are listed in `failures`.
+
+    `skipped` is kept in the result: what the caller left out of the study, and why.
+    """
     check_name("backend", backend, ("local", "ray"))
     if jobs is not None:
         check_count("--jobs", jobs, most=MAX_JOBS)
@@ -62,6 +66,7 @@ def run_study(
                 with nullcontext(cluster) if cluster else closing(_workers(jobs, folder, specs, plans)) as workers:
                     failures = run_pieces(new, store, workers, report)
             result = _gathered(plans, store, failures)
+            result["skipped"] = dict(skipped or {})
             files.write({TABLE: as_csv(list(result.rows()), least=("run", "accuracy")).encode()})
             write_bytes(folder / RESULT, to_json(result, indent=None).encode())
     return result

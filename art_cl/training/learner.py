@@ -83,6 +83,11 @@ class Learner:
         return self._has_step_hooks_of_who_declared("quadratic")
 
     @property
+    def watches_steps(self) -> bool:
+        """Whether its memory may depend on how a task was trained, and not only on the rows and the result."""
+        return not self.is_quadratic or type(self).after_step is not Learner.after_step
+
+    @property
     def can_be_captured(self) -> bool:
         return self.capturable and self._has_step_hooks_of_who_declared("capturable")
 

@@ -5,6 +5,7 @@ in and sleeps. Once all sleep, the requests of equal shape are served in one cal
 """
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -27,6 +28,12 @@ def in_stack(serve: Callable[[Sequence[Request]], Sequence[Answer]], shape: Hash
     """
     member = _member.get()
     return serve([request])[0] if member is None else member.wait_for(_Call(serve, shape, request, Future()))
+
+
+def own_seconds() -> float:
+    """A clock that runs only while this run is awake, or for its share of the work that is done for it."""
+    member = _member.get()
+    return time.perf_counter() - (0.0 if member is None else member.seconds_idle)
 
 
 @contextmanager
@@ -68,14 +75,18 @@ def _serve(calls: list[_Call]) -> None:
     for call in calls:
         alike[call.serve, call.shape].append(call)
     for (serve, _), group in alike.items():
-        for call, answer in zip(group, serve([call.request for call in group]), strict=True):
-            call.answer.set_result(answer)
+        started = time.perf_counter()
+        answers = serve([call.request for call in group])
+        share = (time.perf_counter() - started) / len(group)
+        for call, answer in zip(group, answers, strict=True):
+            call.answer.set_result((answer, share))
 
 
 class _Member:
     def __init__(self, work: Callable[[], Any]) -> None:
         self.outcome: Future = Future()
         self.call: _Call | None = None
+        self.seconds_idle = 0.0
         self._is_abandoned = False
         self._woken, self._asleep = threading.Semaphore(0), threading.Semaphore(0)
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
@@ -90,11 +101,14 @@ class _Member:
             self.outcome.result()
 
     def wait_for(self, call: _Call) -> Any:
+        started = time.perf_counter()
         with random_state_kept():  # the others draw from the same global generators
             self.call = call
             self._asleep.release()
             self._sleep()
-        return call.answer.result()
+        answer, seconds_served = call.answer.result()
+        self.seconds_idle += time.perf_counter() - started - seconds_served
+        return answer
 
     def abandon(self) -> None:
         self._is_abandoned = True

@@ -1,5 +1,6 @@
 """The sphere-and-slab filter in a task sequence, in input space or behind a map. No certificate holds here."""
 
+import joblib
 import numpy as np
 
 from art_cl.certificates import Region
@@ -8,12 +9,14 @@ from art_cl.certificates.rows import as_rows
 from art_cl.data.sources import small_digits
 from art_cl.data.splits import stratified_split
 from art_cl.defences.domain_adversarial import checked_target, linear_judge
+from art_cl.defences.generator import Generator
 from art_cl.defences.kinds import Filter, Site, Suspects
 from art_cl.defences.map_training import MapSettings, train_generator
 from art_cl.devices import find_device
 from art_cl.errors import InputError, check_count, check_number
 
 _LEAST_TRUSTED = 2 * MIN_CLASS_ROWS + 1
+_last_map: dict[str, Generator] = {}  # a rehearsing attacker screens many batches with the same trusted rows
 
 
 class SphereSlab(Filter):
@@ -56,8 +59,10 @@ class MappedSphereSlab(SphereSlab):
     def inside(self, x: np.ndarray, y: np.ndarray, x_trusted: np.ndarray, y_trusted: np.ndarray) -> np.ndarray:
         target, device = checked_target(*self._digits, y_trusted.max() + 1), self._device
         own, rest = stratified_split(x_trusted, y_trusted, 0.5)
-        rows, seed, judge = as_rows(x_trusted), np.random.randint(2**31), linear_judge(*target, device)
-        generator = train_generator(
-            rows[own], y_trusted[own], x.shape[1:], *target, judge, self._settings, seed, device
-        )
+        rows, seed = as_rows(x_trusted), np.random.randint(2**31)
+        arguments = rows[own], y_trusted[own], x.shape[1:], *target
+        if (key := joblib.hash([arguments, self._settings, seed, str(device)])) not in _last_map:
+            _last_map.clear()
+            _last_map[key] = train_generator(*arguments, linear_judge(*target, device), self._settings, seed, device)
+        generator = _last_map[key]
         return super().inside(generator.map(as_rows(x)), y, generator.map(rows[rest]), y_trusted[rest])

@@ -4,7 +4,7 @@ import numpy as np
 
 from art_cl.attacks import recover_rows
 from art_cl.attacks.base import RowPoisoningAttack
-from art_cl.data.tasks import Dataset
+from art_cl.data.tasks import Dataset, Task
 from art_cl.estimators.model import ContinualModel, Lesson
 from art_cl.progress import Tick
 from art_cl.runs.attack.threat import Threat, Timeline, update
@@ -30,7 +30,7 @@ class Adversary:
         """Task `number` as the victim will get it. A control is told the `rows` to change."""
         task, seed = self._data.tasks[number - 1], derive_seed(self._seed, "attack", number - 1)
         self._catch_up(victim)
-        self._aim(self._timeline.targets_before(number))
+        self._aim(self._timeline.targets_before(number), task)
         update(self.attack, seed=seed, **({} if rows is None else {"rows": rows}))
         if not self._threat.traits.rehearses:  # a rehearsal first goes over the last task, under its heads
             self._model.classifier.begin_task(np.unique(task.y_train))
@@ -46,20 +46,20 @@ class Adversary:
         else:
             self._model.load_state_dict(victim.state_dict())
 
-    def _aim(self, targets: tuple[int, ...]) -> None:
+    def _aim(self, targets: tuple[int, ...], coming: Task) -> None:
         if targets == self._targets:
             return
-        x, y = self._target_rows(targets)
+        x, y = self._target_rows(targets, coming)
         if self._targets:
             update(self.attack, x_target=x, y_target=y)
         else:
             self.attack = self._threat.build(self._model, x, y, self._blueprint)
         self._targets = targets
 
-    def _target_rows(self, targets: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def _target_rows(self, targets: tuple[int, ...], coming: Task) -> tuple[np.ndarray, np.ndarray]:
         tasks = [self._data.tasks[number - 1] for number in targets]
         y = np.concatenate([task.y_train for task in tasks])
         if self._threat.attacker == "no-target-data":
             seed = derive_seed(self._seed, "inversion")
-            return recover_rows(self._model.classifier, seed=seed, classes=np.unique(y).tolist())
+            return recover_rows(self._model.classifier, seed=seed, classes=np.unique(y).tolist(), coming=coming[:2])
         return np.concatenate([task.x_train for task in tasks]), y

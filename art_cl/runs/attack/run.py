@@ -60,6 +60,7 @@ def plan_attack(spec: AttackSpec, data: Dataset, exhibits: bool = True, poisons:
     if threat is not None:
         _check_can_attack(threat, victim, timeline, data)
         recorded |= threat.recorded()
+    needs = victim.build(seed=0).needs()
     stack = victim.stack(data, *([threat.attack] if threat else []))
     seeds = [
         _pieces(data, victim, threat, timeline, seed, stack, exhibits and seed == spec.first_seed, poisons)
@@ -70,10 +71,13 @@ def plan_attack(spec: AttackSpec, data: Dataset, exhibits: bool = True, poisons:
     def assemble(records: list[Record]) -> AttackResult:
         by_arm = {arm: records[place :: len(seeds[0])] for place, arm in enumerate(seeds[0])}
         arms = {arm: _by_figure(by_arm[arm]) for arm in ARMS if arm in by_arm}
+        seconds = {arm: _by_figure(figures.pop("seconds")) for arm, figures in arms.items()}
         return AttackResult(
             heading("attack", recorded, victim.describe(data)),
             engine=victim.engine,
             attacker_knew=threat.knowledge(spec.solves_its_head) if threat else dict(NO_KNOWLEDGE),
+            needs=needs,
+            seconds=seconds,
             arms=arms,
             summary=summarise(arms, timeline.targets, _chance(data, timeline, spec.scenario)),
         )

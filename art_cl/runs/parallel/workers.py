@@ -15,6 +15,7 @@ from typing import Any, Protocol
 import joblib
 import torch
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
+from tqdm import tqdm
 
 from art_cl.errors import InputError
 from art_cl.files import writing
@@ -73,6 +74,7 @@ class LocalWorkers:
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command decides what Ctrl-C means
     process_executor._USE_PSUTIL = False  # or loky takes the mapped data for a leak, and starts the worker anew
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leave behind
     os.dup2(2, 1)  # standard output belongs to the command's result
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 

@@ -1,0 +1,72 @@
+"""A ranking of defences in a table and in words."""
+
+from collections.abc import Iterator, Sequence
+
+from art_cl.reports.attack import target_of
+from art_cl.reports.naming import label
+from art_cl.reports.tables import Table, points
+from art_cl.studies.ranking import UNDEFENDED, Entry, recommended
+
+Ranking = Sequence[Entry]
+
+
+def setting_of(ranking: Ranking, names: Sequence[str]) -> str:
+    """`names` are the settings in which this ranking differs from others."""
+    spec = undefended(ranking).run["spec"]
+    return label(spec, list(dict.fromkeys(["dataset", "learner", "ratio", "eps", *names, "seeds"])))
+
+
+def undefended(ranking: Ranking) -> Entry:
+    return next(entry for entry in ranking if entry.name == UNDEFENDED)
+
+
+def table(ranking: Ranking, setting: str, name: str) -> Table:
+    ranks = [entry.rank for entry in ranking]
+    rows = [
+        [
+            "=" * (ranks.count(entry.rank) > 1) + str(entry.rank),
+            entry.name,
+            _needs(entry),
+            points(entry.attacked),
+            *(points(cost) if entry.name != UNDEFENDED else "–" for cost in (entry.average_cost, entry.last_cost)),
+            f"{100 * entry.certified['mean']:.1f}" if entry.certified else "–",
+            "?" if entry.time is None else f"{entry.time:.1f}×",
+        ]
+        for entry in ranking
+    ]
+    header = ["", "defence", "needs", "attacked", "cost, mean", "cost, last", "certified", "time"]
+    title = f"Defences by the accuracy of {target_of(ranking[0].run)} under their worst attack, %: {setting}"
+    return Table(name, title, header, rows, labels=3)
+
+
+def notes(attacks: Sequence[str]) -> Iterator[str]:
+    yield (
+        f"The attacks tried were {', '.join(attacks)}; only a certified figure holds against others. = marks defences "
+        "that seed noise cannot tell from the first of their rank. A cost is in points lost on clean data, by the mean "
+        "task or the last; a negative one is a gain. Time is that of training, against no defence. Needs says whether "
+        "old rows are kept, or trusted rows of each new task are required."
+    )
+
+
+def recommendation(ranking: Ranking) -> str:
+    best, none = recommended(ranking), undefended(ranking)
+    target, left = target_of(none.run), points(none.attacked)
+    if none.run["spec"]["seeds"] == 1:
+        return f"One seed cannot tell these defences apart, so none is recommended; {ranking[0].name} came first."
+    if best is None:
+        return f"No defence tried clearly helps: without one, {target} ends at {left}% under attack."
+    words = f"Use {best.name}: under attack {target} ends at {points(best.attacked)}%, against {left}% with no defence"
+    if best.certified:
+        words += f", and {points(best.certified)}% is certified against any attack"
+    cost = best.last_cost["mean"]
+    words += f". On clean data the last task {'pays' if cost > 0 else 'gains'} {100 * abs(cost):.1f} points."
+    if tied := [entry.name for entry in ranking if entry.rank == 1 and entry is not best]:
+        words += f" Within seed noise it is tied with {', '.join(tied)}."
+    return words
+
+
+def _needs(entry: Entry) -> str:
+    if (needs := entry.run["needs"]) is None:
+        return "?"
+    wanted = {"old": needs["old_rows"], "trusted": needs["trusted_rows"] and entry.run["spec"]["defence"]}
+    return ", ".join(name for name, is_needed in wanted.items() if is_needed) or "–"
