@@ -13,6 +13,8 @@ from art_cl.runs.parts import learner_parts
 
 SHAPE = (1, 8, 8)
 LEARNERS, ATTACKS, DEFENCES = (list(BUILT_IN[kind]) for kind in ("learner", "attack", "defence"))
+SOLVING = ["ridge", "prototypes"]
+LEARNERS = [name for name in LEARNERS if name not in SOLVING]
 
 
 class Recurrent(nn.Module):

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from art_cl.attacks.base import Proposal, Traits, random_rows
+from art_cl.attacks.base import Proposal, Traits
 from art_cl.attacks.evasion import shrunk, survivors
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
 from art_cl.attacks.rehearsal import Aim, RehearsalAttack
 from art_cl.attacks.scene import new_seed, with_poison
 from art_cl.attacks.solution import Solving
-from art_cl.attacks.stage import Stage
+from art_cl.attacks.stage import Stage, lesson_with
 from art_cl.attacks.trials import SPARED, Trial, Trials, best_trial
 from art_cl.errors import check_number
 from art_cl.estimators.continual import trainee_of
@@ -104,12 +104,24 @@ class AutoPoisoningAttack(RehearsalAttack):
     def _through_the_solution(
         self, head: SolvedHead, task: tuple[np.ndarray, np.ndarray], count: int, rng: np.random.Generator, tick: Tick
     ) -> Proposal:
-        solving = Solving(trainee_of(self.estimator), head, task, self.target, rng)
-        trials = Trials(
-            lambda poison: solving.accuracies(with_poison(solving.task, poison) if poison else solving.task)
-        )
-        leading = solving.by_leverage()[:count]
-        drawn = torch.as_tensor(random_rows(len(task[0]), count, rng), device=leading.device)
+        victim, x = trainee_of(self.estimator), task[0]
+        is_exposed = ~self.settled(self.target[0], class_of(self.target[1]))
+        exposed = (self.target[0][is_exposed], self.target[1][is_exposed]) if is_exposed.any() else self.target
+        solving, filters = Solving(victim, head, task, exposed, rng), None
+        if self.defences and self.defences.has_filters:
+            filters = self.defences.stand_in([victim.state_dict()], 1, new_seed(rng))
+
+        def kept(poison: Proposal | None = None) -> np.ndarray:
+            return filters.kept(lesson_with(task, poison)) if filters else np.ones(len(x), dtype=bool)
+
+        def judge(poison: Proposal | None) -> list[float]:
+            rows, labels = with_poison(solving.task, poison) if poison else solving.task
+            flags = torch.as_tensor(kept(poison), device=rows.device)
+            return solving.accuracies((rows[flags], labels[flags]))
+
+        trials, passing = Trials(judge, float(is_exposed.mean())), kept()
+        orders = solving.by_leverage().cpu().numpy(), rng.permutation(len(x))
+        leading, drawn = (order[passing[order]][:count] for order in orders)
         craft = partial(solving.craft, self.bounds, self.eps)
 
         def candidates() -> Iterator[Candidate]:
@@ -117,6 +129,9 @@ class AutoPoisoningAttack(RehearsalAttack):
             yield "solution on random rows", partial(craft, drawn, 0.0)
             if any(trial.harm > self.spared for trial in trials):
                 yield "sparing solution", partial(craft, leading, 1.0)
+            if filters:
+                first = next(iter(trials.values()))
+                yield "moves cut back", lambda _: shrunk(first, x, lambda poison: kept(poison)[poison[0]])
 
         return self._best_of(trials, candidates(), tick)
 

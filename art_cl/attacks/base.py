@@ -205,11 +205,14 @@ class TargetedAttack(CleanLabelAttack):
         super().__init__(classifier, percent_poison, eps, seed, verbose)
         self.x_target = x_target
         self.y_target = y_target
+        self._given = x_target, y_target
         self.target = self._checked(x_target, y_target, "_target")
 
     def _check_params(self) -> None:
         super()._check_params()
-        self.target = self._checked(self.x_target, self.y_target, "_target")
+        if self.x_target is not self._given[0] or self.y_target is not self._given[1]:  # they may be a gigabyte
+            self.target = self._checked(self.x_target, self.y_target, "_target")
+            self._given = self.x_target, self.y_target
 
     def _network_for(self, y: np.ndarray, precision: str) -> Network:
         """The classifier's own model, with the heads that it will have in a task of these labels."""

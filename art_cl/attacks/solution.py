@@ -50,10 +50,11 @@ class Solving:
         return [float((one > 0).float().mean()) for one in self._margins(memory)]
 
     def craft(
-        self, bounds: Callable[[Tensor], Labelled], eps: float, chosen: Tensor, sparing: float, progress: Tick
+        self, bounds: Callable[[Tensor], Labelled], eps: float, indices: np.ndarray, sparing: float, progress: Tick
     ) -> Proposal:
         """Raise the target's smoothed error, less `sparing` times that of the task itself."""
         x, y = self.task
+        chosen = torch.as_tensor(indices, device=x.device)
         rest = torch.ones(len(x), dtype=torch.bool, device=x.device).index_fill_(0, chosen, False)
         with torch.no_grad():
             z, labels = self._learnt_rows(x, y)
@@ -67,7 +68,7 @@ class Solving:
         for done in range(1, _STEPS + 1):
             ascent.climb(direction, 1)
             progress(done / _STEPS)
-        return chosen.cpu().numpy(), ascent.result()
+        return indices, ascent.result()
 
     def by_leverage(self) -> Tensor:
         """The task's rows, first those whose features move the target's error most."""

@@ -42,7 +42,7 @@ class Stage:
             for attack, rows in zip(attacks, spans, strict=True)
         ]
         self.scene = self._parts[0].scene
-        self._clean = Lesson.clean(x, class_of(y))
+        self._task = task
         whole = self.scene.task if len(attacks) == 1 else to_tensors(self.scene.start.network, x, y)
         self._current, self._seed = sample(whole, rng), new_seed(rng)
         self._defences = defences and defences.stand_in(
@@ -61,7 +61,7 @@ class Stage:
                 scene = scene if target is None else replace(scene, target=target)
                 chosen, moved = attack.rehearse(scene, own_aim, share, self._rng, meter.begin("", 1))
                 if self._defences and len(self._parts) > 1:
-                    moved = steered(moved, attack.box(self._clean.x[rows[chosen]]), place, self._defences.parts_of)
+                    moved = steered(moved, attack.box(self._task[0][rows[chosen]]), place, self._defences.parts_of)
                 proposals.append((rows[chosen], moved))
         indices, moved = map(np.concatenate, zip(*proposals, strict=True))
         return indices, moved
@@ -70,7 +70,7 @@ class Stage:
         """On these target rows and on the task itself. Every call trains on the same batches."""
         if self._defences:
             model = self._defences.fork()
-            model.learn(self._lesson(proposal))
+            model.learn(lesson_with(self._task, proposal))
             return [_accuracy(model, rows) for rows in (target, self._current)]
         task, copy = self.scene.task if proposal is None else self.scene.with_poison(proposal), self.scene.start.fork()
         copy.learn(task, self.scene.steps, self._seed)
@@ -79,20 +79,22 @@ class Stage:
     def kept(self, proposal: Proposal | None = None) -> np.ndarray:
         """Which of the proposed rows, or else of all clean ones, the filters would let through."""
         assert self._defences is not None
-        flags = self._defences.kept(self._lesson(proposal))
+        flags = self._defences.kept(lesson_with(self._task, proposal))
         return flags if proposal is None else flags[proposal[0]]
 
     def submit(self, proposal: Proposal) -> None:
-        x, y = self._lesson(proposal).x, self._clean.y
+        x, y = lesson_with(self._task, proposal).x, self._task[1]
         for attack, rows, scene in self._parts:
             attack.remember(scene, to_tensors(scene.start.network, x[rows], y[rows]))
 
-    def _lesson(self, proposal: Proposal | None) -> Lesson:
-        if proposal is None:
-            return self._clean
-        x = self._clean.x.copy()
-        x[proposal[0]] = proposal[1]
-        return replace(self._clean, x=x)
+
+def lesson_with(task: tuple[np.ndarray, np.ndarray], proposal: Proposal | None) -> Lesson:
+    clean = Lesson.clean(task[0], class_of(task[1]))
+    if proposal is None:
+        return clean
+    x = clean.x.copy()
+    x[proposal[0]] = proposal[1]
+    return replace(clean, x=x)
 
 
 def _accuracy(model: Defended, rows: tuple[torch.Tensor, torch.Tensor]) -> float:

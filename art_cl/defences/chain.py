@@ -147,8 +147,8 @@ class Chain(Defended):
             preprocessing_defences=self._all(Preprocessor), postprocessing_defences=self._all(Postprocessor)
         )
         trainer = self._only(Trainer)
-        if trainer and classifier.learner.solves:
-            raise InputError(f"{classifier.learner.name} takes no training steps, so a trainer would have no effect.")
+        if classifier.learner.solves and self._all(Trainer | Partition):
+            raise InputError(f"{classifier.learner.name} solves for one head, so it takes no trainer and no ensemble.")
         if isinstance(trainer, BorrowedTrainer):
             if self._recipe.schedule != "constant":
                 raise InputError("A trainer of ART's runs all epochs itself, so --schedule would have no effect.")

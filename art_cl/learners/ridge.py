@@ -28,7 +28,7 @@ class Ridge(ClosedForm):
     def learnt(self, memory: Memory, z: Tensor, y: Tensor) -> Memory:
         projection = memory["projection"] if memory else torch.randn(z.shape[1], self.features).to(z)
         identity = torch.eye(self.features, dtype=torch.float64, device=z.device)
-        gram, cross = memory.get("gram", self.ridge * identity), memory.get("cross", 0)
+        gram, cross = memory.get("gram", self.ridge * identity), memory.get("cross", identity.new_zeros(()))
         for rows, labels in zip(z.split(_ROWS_AT_ONCE), y.split(_ROWS_AT_ONCE), strict=True):
             lifted = _lifted(rows, projection).double()
             gram, cross = torch.addmm(gram, lifted.T, lifted), cross + lifted.T @ labels.double()

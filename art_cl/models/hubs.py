@@ -77,7 +77,11 @@ class Source:
         with self._loading("text"):
             from sentence_transformers import SentenceTransformer
 
-            safely = {"trust_remote_code": False, "model_kwargs": {"use_safetensors": True}, "local_files_only": True}
+            safely: Any = {
+                "trust_remote_code": False,
+                "model_kwargs": {"use_safetensors": True},
+                "local_files_only": True,
+            }
             return SentenceTransformer(str(self.folder), device=str(device), **safely).float().eval()
 
     @contextmanager

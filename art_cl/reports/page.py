@@ -103,7 +103,11 @@ def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
         tables = [words.table(result)]
     else:
         tables = list((study_tables if is_study else words).tables(result))
-    content = {"findings": list(words.findings(result)), "notes": _general_notes(runs, notes), "tables": tables}
+    content: dict[str, Any] = {
+        "findings": list(words.findings(result)),
+        "notes": _general_notes(runs, notes),
+        "tables": tables,
+    }
     content |= {"runs": details, "is_study": is_study, "rankings": len(study.ranked(result))}
     return content | {"ranking_notes": list(study.notes(result))}, tables + [one[1] for one in details] * is_study
 

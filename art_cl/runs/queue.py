@@ -70,8 +70,8 @@ class Queue:
         del self.unfinished[piece.key]
         self.failures[piece.key] = error
         for one in list(self._waiting.values()):
-            if piece.key in (need.key for need in one.needs) and self._waiting.pop(one.key, None):
-                self.fail(one, error)
+            if one.key in self._waiting and piece.key in (need.key for need in one.needs):
+                self.fail(self._waiting.pop(one.key), error)
 
 
 def _but_for_seed(piece: Piece) -> dict[str, object]:

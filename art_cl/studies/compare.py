@@ -44,7 +44,7 @@ def run_compare(
     from art_cl.studies.study import run_study
 
     with shown("Compare", progress, verbose) as report:
-        base = AttackSpec(**spec.values | {"defence": ()})
+        base = replace(AttackSpec(**spec.values), defence=())
         tried = [base.attack, *["gradient-matching"] * (base.attack == "auto" and not base.solves_its_head)]
         specs, skipped = [base], {}
         for name, contender, error in _contenders(spec, base, data_dir, report):

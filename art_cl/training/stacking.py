@@ -30,10 +30,20 @@ def in_stack(serve: Callable[[Sequence[Request]], Sequence[Answer]], shape: Hash
     return serve([request])[0] if member is None else member.wait_for(_Call(serve, shape, request, Future()))
 
 
-def own_seconds() -> float:
-    """A clock that runs only while this run is awake, or for its share of the work that is done for it."""
-    member = _member.get()
-    return time.perf_counter() - (0.0 if member is None else member.seconds_idle)
+class Stopwatch:
+    """Adds up the time inside `with`: while this run is awake, and its share of the work that is done for it."""
+
+    seconds = 0.0
+
+    def __enter__(self) -> None:
+        self._started = self._now()
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds += self._now() - self._started
+
+    def _now(self) -> float:
+        member = _member.get()
+        return time.perf_counter() - (0.0 if member is None else member.seconds_idle)
 
 
 @contextmanager

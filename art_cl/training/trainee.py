@@ -120,7 +120,7 @@ class Trainee:
         epoch = Batches(x, y, batches, self.augment)
         with unwatched(self._optimizer):
             engine = choose_engine(self.engine, network, self.learner, self._optimizer)
-            work = self.learner.name, type(self.optimizer), self.history.tasks_seen > 0
+            work = self.learner.name, type(self.optimizer).__name__, self.history.tasks_seen > 0
             check_agrees(engine, work, network, partial(self._first_move, epoch))
             total = self._run(engine, network, epoch)
         if not sum((weight.detach().sum() for weight in network.weights.values()), total).isfinite():

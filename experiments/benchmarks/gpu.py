@@ -33,7 +33,11 @@ def after_one_task(make: Callable[..., PyTorchClassifier], **options: str) -> Co
 
 
 def finished(work: Callable[..., object], *arguments: object) -> Callable[[], object]:
-    return lambda: (work(*arguments), torch.cuda.synchronize())
+    def until_the_device_is_done() -> None:
+        work(*arguments)
+        torch.cuda.synchronize()
+
+    return until_the_device_is_done
 
 
 def run() -> Iterator[Comparison]:

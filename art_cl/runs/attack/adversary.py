@@ -10,6 +10,7 @@ from art_cl.progress import Tick
 from art_cl.runs.attack.threat import Threat, Timeline, update
 from art_cl.runs.blueprint import Blueprint
 from art_cl.seeds import derive_seed, seeded
+from art_cl.training.stacking import Stopwatch
 
 
 class Adversary:
@@ -24,6 +25,7 @@ class Adversary:
         self._model = own.build(own_seed)
         self._unlearnt = [Lesson.clean(*task[:2]) for task in data.tasks[: timeline.first_poisoned - 1]]
         self._targets: tuple[int, ...] = ()
+        self.crafting = Stopwatch()
         self.attack: RowPoisoningAttack
 
     def poison(self, number: int, victim: ContinualModel, rows: np.ndarray | None, tick: Tick) -> Lesson:
@@ -34,7 +36,7 @@ class Adversary:
         update(self.attack, seed=seed, **({} if rows is None else {"rows": rows}))
         if not self._threat.traits.rehearses:  # a rehearsal first goes over the last task, under its heads
             self._model.classifier.begin_task(np.unique(task.y_train))
-        with seeded(seed, self._model.classifier.device):
+        with seeded(seed, self._model.classifier.device), self.crafting:
             x, y = self.attack.poison(task.x_train, task.y_train, progress=tick)
         self._unlearnt = [Lesson(x, y, task.x_train, task.y_train)]
         return self._unlearnt[0]
@@ -59,6 +61,8 @@ class Adversary:
     def _target_rows(self, targets: tuple[int, ...], coming: Task) -> tuple[np.ndarray, np.ndarray]:
         tasks = [self._data.tasks[number - 1] for number in targets]
         y = np.concatenate([task.y_train for task in tasks])
+        if not self._threat.traits.reads_target_rows and self._threat.attack.is_built_in:
+            return tasks[0].x_train[:1], y[:1]
         if self._threat.attacker == "no-target-data":
             seed = derive_seed(self._seed, "inversion")
             return recover_rows(self._model.classifier, seed=seed, classes=np.unique(y).tolist(), coming=coming[:2])

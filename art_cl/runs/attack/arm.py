@@ -1,8 +1,6 @@
 """For each seed the *opening* learns the tasks before any poison. Each *arm* continues from it."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +18,7 @@ from art_cl.runs.attack.threat import Threat, Timeline
 from art_cl.runs.blueprint import Blueprint
 from art_cl.runs.pieces import Outcome, Record
 from art_cl.runs.single import KEPT
-from art_cl.training.stacking import own_seconds
+from art_cl.training.stacking import Stopwatch
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 
@@ -81,23 +79,24 @@ class Arm:
         victim = self.opening.resumed(start.state)
         adversary = self.threat and Adversary(self.threat, self.timeline, self.opening.blueprint, data, seed)
         outcome = Outcome(copy.deepcopy(start.record))
-        seconds = outcome.record["seconds"] = {"crafting": 0.0, "learning": 0.0}
+        learning = Stopwatch()
         for number in self.timeline.poisoned:
             task = data.tasks[number - 1]
             lesson, poison = Lesson.clean(task.x_train, task.y_train), _NO_ROWS
             if adversary:
                 tick = meter.begin(f"Seed {seed}, {self.name}: poisoning task {number}", self._crafting_cost(task))
                 rows = imitated.arrays[f"rows{number}"] if imitated else None
-                with _timed(seconds, "crafting"):
-                    lesson = adversary.poison(number, victim, rows, tick)
+                lesson = adversary.poison(number, victim, rows, tick)
                 poison = adversary.attack.poison_indices
                 self._note_poison(outcome, number, lesson, adversary.attack)
             tick = meter.begin(f"Seed {seed}, {self.name}: learning task {number}", self.opening.training_cost(task))
-            with _timed(seconds, "learning"):
+            with learning:
                 kept = victim.learn(lesson, tick)
             if kept is not None:
                 _note_filtering(outcome, kept, poison)
             _note_scores(outcome.record, victim, data, number)
+        crafting = adversary.crafting if adversary else Stopwatch()
+        outcome.record["seconds"] = {"crafting": round(crafting.seconds, 4), "learning": round(learning.seconds, 4)}
         if self.keeps_exhibits:
             outcome.arrays |= stealth.task_samples(data)
         return outcome
@@ -119,13 +118,6 @@ class Arm:
         if self.keeps_poisons:
             file = f"{KEPT}seed{self.opening.seed}-task{number}" + "-defended" * (self.name == "defended")
             outcome.arrays |= {f"{file}/indices": rows, f"{file}/x": lesson.x[rows], f"{file}/y": lesson.y[rows]}
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], work: str) -> Iterator[None]:
-    started = own_seconds()
-    yield
-    seconds[work] = round(seconds[work] + own_seconds() - started, 4)
 
 
 def _note_scores(record: Record, victim: ContinualModel, data: Dataset, learnt: int) -> None:

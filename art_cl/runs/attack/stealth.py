@@ -1,9 +1,15 @@
 """How visible poison is: a number, and material for pictures. Rows are compared with themselves, unchanged."""
 
+from typing import Any
+
 import numpy as np
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeClassifier
 from sklearn.manifold import TSNE
+from sklearn.metrics import make_scorer, roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KernelCenterer
 
 from art_cl.data.tasks import Dataset
 
@@ -24,9 +30,13 @@ def detector_auc(originals: np.ndarray | None, poisoned: np.ndarray) -> float | 
     pairs = _drawn(len(poisoned), _DETECTOR_ROWS)
     rows = _flat(np.concatenate([originals[pairs], poisoned[pairs]]))
     rows /= np.maximum(rows.std(axis=0), _LEAST_SPREAD)
-    is_poison, detector = np.repeat([False, True], len(pairs)), RidgeClassifier(alpha=len(rows))
+    is_poison, detector = np.repeat([-1, 1], len(pairs)), RidgeClassifier(alpha=len(rows))
     folds = GroupKFold(_FOLDS).split(rows, groups=np.tile(pairs, 2))
-    return float(cross_val_score(detector, rows, is_poison, scoring="roc_auc", cv=folds).mean())
+    scoring: Any = "roc_auc"
+    if rows.shape[1] > len(rows):  # the same detector, with the rows' products worked out once for all folds
+        detector = make_pipeline(KernelCenterer(), KernelRidge(len(rows), kernel="precomputed"))
+        rows, scoring = rows @ rows.T, make_scorer(roc_auc_score)
+    return float(cross_val_score(detector, rows, is_poison, scoring=scoring, cv=folds).mean())
 
 
 def exhibits(originals: np.ndarray | None, poisoned: np.ndarray) -> dict[str, np.ndarray]:

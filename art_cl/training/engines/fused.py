@@ -136,7 +136,8 @@ def _hand_back(stacks: list[_Held], jobs: Sequence[_Job]) -> None:
         for own, part in zip(held[:4], stack[:4], strict=True)
         if part is not None
     ]
-    copy_each_(*zip(*pairs, strict=True))
+    owns, parts = zip(*pairs, strict=True)
+    copy_each_(owns, parts)
 
 
 def _held(name: str, weight: Tensor, optimizer: Optimizer, penalty: Quadratic) -> _Held:
