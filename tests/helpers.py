@@ -1,5 +1,7 @@
 """Small models and data that many tests share."""
 
+from concurrent.futures import Future
+
 import numpy as np
 import torch
 from PIL import Image
@@ -149,3 +151,24 @@ def write_images(folder, x, y, save=lambda image, path: image.save(path.with_suf
     for number, (row, label) in enumerate(zip(x, y, strict=True)):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
         save(Image.fromarray(np.rint(255 * row[0]).astype(np.uint8)), folder / str(label) / f"image{number}")
+
+
+class InProcess:
+    """Stands in for the workers, which take seconds to start, and counts the pieces."""
+
+    slots, submitted = 1, 0
+
+    def submit(self, slot, work, shared, tasks):
+        self.submitted += len(tasks)
+        future = Future()
+        try:
+            future.set_result(work(shared, tasks))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def recover(self, slot, error):
+        return False
+
+    def close(self):
+        pass

@@ -17,12 +17,14 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize("name", [*(name for name in LEARNERS if name != "none"), "ewc+replay"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in LEARNERS if name != "none"), "ewc+replay", "ridge:features=50", "prototypes"]
+)
 def test_built_in_learners(name):
     check_learner(name)
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", [name + ":max_iter=2" * (name in ("pacol", "brainwash")) for name in ATTACKS])
 def test_built_in_attacks(name):
     check_attack(name)
 

@@ -18,9 +18,11 @@ class RowsOnly(TorchFunctionMode):
     """Of a graph built under this, take one gradient with `create_graph`, and then a second one for the rows."""
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        if function is torch.conv2d and len(args) == 7 and args[0].ndim == 4 and not isinstance(args[4], str):
+        is_plain_convolution = function is torch.conv2d and len(args) == 7 and not isinstance(args[4], str)
+        if is_plain_convolution and args[0].ndim == 4 and args[1].requires_grad:
             return _convolve(*args)
-        if function is functional.batch_norm and not kwargs["training"] and kwargs["weight"] is not None:
+        is_fixed_norm = function is functional.batch_norm and not kwargs["training"]
+        if is_fixed_norm and kwargs["weight"] is not None and kwargs["weight"].requires_grad:
             return _Forward.apply(_norm(args[1], args[2], kwargs["eps"]), args[0], kwargs["weight"], kwargs["bias"])
         return function(*args, **kwargs or {})
 
@@ -85,13 +87,9 @@ class _Backward(torch.autograd.Function):
         return tuple(layer.backward(delta, x, weight, wanted))
 
     @staticmethod
-    def backward(context: Any, along_x: Tensor | None, along_weight: Tensor | None, along_bias: Tensor | None) -> Any:
+    def backward(context: Any, along_x: Tensor | None, along_weight: Tensor, along_bias: Tensor | None) -> Any:
         layer, (delta, x, weight) = context.layer, context.saved_tensors
-        if along_weight is None and along_bias is not None:
-            along_weight = torch.zeros_like(weight)
-        of_delta = None if along_x is None else layer.slope(along_x, weight)
-        if along_weight is None:
-            return None, None, of_delta, None, None
-        moved = layer.forward(x, along_weight, along_bias)
-        of_x = layer.backward(delta, x, along_weight, _FOR_ROWS)[0]
-        return None, None, moved if of_delta is None else moved.add_(of_delta), of_x, None
+        of_delta = layer.forward(x, along_weight, along_bias)
+        if along_x is not None:
+            of_delta += layer.slope(along_x, weight)
+        return None, None, of_delta, layer.backward(delta, x, along_weight, _FOR_ROWS)[0], None

@@ -61,7 +61,7 @@ class ClosedForm(Learner, ABC):
         if not head.is_solved:
             head.centre, head.whitening = _whitening(features, y)
         for name, value in self.learnt(memory, head.unit(features), y).items():
-            setattr(head, name, value)
+            setattr(head, name, value.contiguous())  # as when loaded, or the two would round otherwise
         if not torch.allclose(network(x[:2]), head(head.features_of(network, x[:2])), atol=1e-3):
             raise InputError(f"{self.name} needs a model whose output is that of its last nn.Linear.")
 
@@ -141,4 +141,4 @@ def _whitening(features: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     means = y.T @ features / y.sum(0).clamp_min(1e-12)[:, None]
     within = (features - y @ means).double()
     spread, axes = torch.linalg.eigh(within.T @ within / len(within))
-    return features.mean(0), (axes * (spread + spread.mean()).clamp_min(1e-12).rsqrt()).to(features)
+    return features.mean(0), (axes * (spread + spread.mean()).clamp_min(1e-12).rsqrt()).to(features).contiguous()

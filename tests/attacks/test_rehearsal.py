@@ -9,10 +9,10 @@ from art.estimators.classification import PyTorchClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 
-from art_cl.attacks import AutoPoisoningAttack, RehearsalAttack, TaskTargetedPoisoningAttack, auto, recover_rows
-from art_cl.attacks.auto import SPARED, Trial, best_trial
+from art_cl.attacks import AutoPoisoningAttack, RehearsalAttack, TaskTargetedPoisoningAttack, recover_rows
 from art_cl.attacks.relabelling import RELABELLINGS, confusions
 from art_cl.attacks.stand_in import margins
+from art_cl.attacks.trials import SPARED, Trial, best_trial
 from art_cl.errors import InputError
 from art_cl.learners import EWC, SI
 from helpers import LEARNERS, MODELS, SHAPE, accuracy, learner_called, make_classifier, make_network, rows
@@ -108,13 +108,12 @@ def test_auto_submits_the_poison_that_does_most_damage_to_the_real_victim(digits
         [target.x_train[np.flatnonzero(target.y_train == (label + 1) % 10)[row % 100]] for row, label in enumerate(y)]
     )
 
-    def canned(self, scene, name, count, rng, progress, at_random=False):
+    def canned(self, scene, aim, count, rng, progress):
         chosen = np.arange(count)
-        return chosen, wrong[chosen] if name == "one-class" else x[chosen] * 0.99
+        return chosen, wrong[chosen] if aim.relabelling == "one-class" else x[chosen] * 0.99
 
     monkeypatch.setattr(AutoPoisoningAttack, "rehearse", canned)
-    monkeypatch.setattr(auto, "SPARED", 1.0)
-    attack = AutoPoisoningAttack(victim, *target[:2], 0.3, eps=1.0, victim_batch_size=64, seed=0)
+    attack = AutoPoisoningAttack(victim, *target[:2], 0.3, eps=1.0, victim_batch_size=64, spared=1, seed=0)
     monkeypatch.setattr(
         TaskTargetedPoisoningAttack, "propose", lambda _, x, y, count, *rest: (np.arange(count), x[:count] * 0.98)
     )

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from art_cl.certificates import FilteredLinearModel, Region, bound, certify, exact, model, wrong_models
+from art_cl.certificates import FilteredLinearModel, Region, bound, certify, exact, fast, model, wrong_models
 from art_cl.certificates.exact import least_loss_when_wrong, solve_exact
 from art_cl.certificates.fast import solve_fast
 from art_cl.certificates.per_row import bounds_cleared, loss_floors
@@ -95,3 +95,12 @@ def test_mnist17_bound_is_within_a_percent_of_the_exact_one(real_data):
     x, signs = as_rows(task.x_train), head_signs(2)[0]
     (found,), _ = bound.upper_bounds(signed(x, signs[task.y_train]), 0.8, Region.fit(x, task.y_train), signs, [0.3])
     assert 0.06288 <= found <= 1.01 * 0.06288
+
+
+def test_rows_of_low_rank_are_solved_as_well_through_their_factors():
+    rng = np.random.default_rng(0)
+    z = (rng.normal(size=(4000, 5)) + 0.5) @ rng.normal(size=(5, 300)) / 20
+    problem = Problem(z, np.full(len(z), 1 / len(z)), 2.0)
+    assert not isinstance(fast._factored(z), np.ndarray)
+    assert isinstance(fast._factored(z + 1e-3 * rng.normal(size=z.shape)), np.ndarray)
+    assert problem.gap(fast.solve_fast(problem, 1e-5)) <= 1e-5

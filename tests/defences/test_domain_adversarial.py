@@ -9,10 +9,12 @@ import torch
 from art.attacks.evasion import FastGradientMethod
 from art.estimators.classification import PyTorchClassifier
 from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
 
 from art_cl.data.loading import load_source
 from art_cl.defences import CertifiedClassifier, DomainAdversarialDefence, SphereSlabFilter
 from art_cl.defences.map_training import MapSettings
+from art_cl.defences.words import vocabulary_of, word_counts
 from art_cl.errors import InputError
 from helpers import SHAPE, blobs, flat_weights, make_classifier
 
@@ -174,3 +176,10 @@ def test_the_filter_alone_rejects_flipped_labels():
     assert not accepted[:20].any()
     assert 0.4 < accepted[20:].mean() < np.mean(suspects.detect_poison(percentile=99)[1][20:])
     assert json.loads(suspects.evaluate_defence(is_clean, percentile=70))["class_0"]["TruePositive"]["rate"] == 100
+
+
+def test_words_are_counted_as_scikit_learn_counts_them():
+    known, new = ["Ünï good, good film", "a BAD film_2 it's"], ["good unknown bad bad", "", "other words"]
+    outside = CountVectorizer().fit(known)
+    assert vocabulary_of(known) == outside.get_feature_names_out().tolist()
+    assert np.array_equal(word_counts(new, vocabulary_of(known)).toarray(), outside.transform(new).toarray())

@@ -5,8 +5,8 @@ from html.parser import HTMLParser
 
 import pytest
 
+from art_cl.cli.terminal import show
 from art_cl.reports import attack, certify, study
-from art_cl.reports.attack_figures import _draw_errors
 from art_cl.reports.tables import Table
 from art_cl.runs import results
 from art_cl.runs.attack import run_attack
@@ -48,9 +48,8 @@ def test_an_attacks_page_is_whole_and_keeps_names_as_text(attacked, cli):
     assert next(attack.findings(result)) in page.text
     assert HOSTILE in page.text
     assert "script" not in page.tags
-    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 5
+    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 4
     assert {path.stem for path in folder.glob("figures/*.pdf")} == {
-        "error-against-ratio",
         "accuracy-over-time",
         "tasks",
         "poison",
@@ -87,13 +86,22 @@ def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
     text = Page(tmp_path / "report.html").text
     for part in ("of 2 attack runs", "If the training rows are clean", "It broke."):
         assert part in text
-    assert {path.stem for path in tmp_path.glob("tables/*.md")} == {"attacks", "bounds", "run1", "run2", "run3"}
+    assert {path.stem for path in tmp_path.glob("tables/*.md")} == {
+        "defence-ranking",
+        "attacks",
+        "defences",
+        "bounds",
+        "run1",
+        "run2",
+        "run3",
+    }
 
 
 def test_arms_that_several_defences_share_count_once(attacked):
     first = attacked[1]
     changes = [{"defence": ["cutout"]}, {"defence": ["roni"]}, {"ratio": 0.3}]
-    headline = next(study.findings({"runs": [first | {"spec": first["spec"] | change} for change in changes]}))
+    findings = study.findings({"runs": [first | {"spec": first["spec"] | change} for change in changes]})
+    headline = next(line for line in findings if line.startswith("In "))
     assert ("of 2 attack runs" in headline, "cutout" in headline) == (True, False)
 
 
@@ -108,11 +116,15 @@ def test_a_note_about_one_run_stands_with_that_run(attacked, cli, tmp_path):
     assert "Scale of eps" in before.split("Each run")[0]
 
 
-def test_panels_share_one_scale(attacked):
-    run, ruined = attacked[1], copy.deepcopy(attacked[1])
-    ruined["summary"]["arms"]["poisoned"]["target"]["mean"] = 0.0
-    mild, severe = _draw_errors({"mild": [run], "severe": [ruined]}).axes
-    assert mild.get_ylim() == severe.get_ylim()
+def test_a_wide_table_is_cut_into_parts_that_fit(capsys):
+    table = Table(
+        "t", "wide", ["name", *"abcdefghijkl"], [["a/long/path/" * 12, *(f"{n}0.0 ± 1.0" for n in range(12))]]
+    )
+    assert [cell for part in table.parts(100) for cell in part.rows[0][1:]] == table.rows[0][1:]
+    show([table])
+    out = capsys.readouterr().out
+    assert max(map(len, out.splitlines())) <= 100
+    assert all(cell in out for cell in table.rows[0][1:])
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_knowledge_that_an_attack_cannot_use_is_refused(attack, asked):
 
 def test_an_ensemble_is_refused_before_training():
     with pytest.raises(InputError, match="cannot rehearse an ensemble"):
-        run_attack(replace(QUICK, defence=("deep-partition-ensemble",)), progress=pytest.fail)
+        run_attack(replace(QUICK, attack="rehearsal", defence=("deep-partition-ensemble",)), progress=pytest.fail)
 
 
 def test_the_attacker_is_shown_the_defended_classifier(digits):

@@ -21,6 +21,7 @@ from art_cl.runs.parallel.scheduler import planned_on
 from art_cl.runs.store import Store
 from art_cl.seeds import derive_seed
 from art_cl.studies import study
+from helpers import InProcess
 
 QUICK = AttackSpec(epochs=1, steps=1, train_rows=90, model="mlp:width=16", device="cpu")
 GRID = [replace(QUICK, ratio=ratio, seeds=2) for ratio in (0.1, 0.105)]
@@ -34,27 +35,6 @@ def build(shape, classes):
         os.kill(os.getpid(), signal.SIGKILL)
     return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, classes))
 """
-
-
-class InProcess:
-    """Stands in for the workers, which take seconds to start, and counts the pieces."""
-
-    slots, submitted = 1, 0
-
-    def submit(self, slot, work, shared, tasks):
-        self.submitted += len(tasks)
-        future = Future()
-        try:
-            future.set_result(work(shared, tasks))
-        except Exception as error:
-            future.set_exception(error)
-        return future
-
-    def recover(self, slot, error):
-        return False
-
-    def close(self):
-        pass
 
 
 @pytest.fixture
