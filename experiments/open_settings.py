@@ -39,7 +39,7 @@ def wider_angles() -> AbstractContextManager:
 
 # Each has a change to the victim or its data, and the attack's settings.
 VARIANTS: dict[str, tuple[Change, dict[str, Any]]] = {
-    "as in the tables": (nullcontext, {}),
+    "30 steps": (nullcontext, {}),
     "the paper's 240 steps": (nullcontext, {"steps": 240}),
     "the text's global cosine, and steps of 4·eps/T": (nullcontext, {"cosine": "global", "step_size": 0.4 / 30}),
     "the Fisher from unpoisoned rows": (fisher_from_clean_rows, {}),

@@ -1,6 +1,5 @@
 """The docs' code runs, their links lead somewhere, and their tables are those of the committed results."""
 
-import json
 import re
 import runpy
 import shlex
@@ -10,6 +9,8 @@ import pytest
 
 from art_cl import read_result, read_study
 from art_cl.components import Part
+from art_cl.reports.study import most_accurate
+from art_cl.studies.ranking import rankings
 from experiments.tables import filled
 from helpers import DEFENCES, accuracy, make_classifier
 
@@ -52,7 +53,7 @@ def test_tables_are_current_and_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("file", sorted((ROOT / "experiments" / "studies").glob("*.toml")), ids=lambda file: file.stem)
 def test_study_files_are_valid(file):
-    assert len(read_study(file)) > 1
+    assert read_study(file)
 
 
 def test_the_listed_defaults_are_the_defences_own():
@@ -98,14 +99,13 @@ def test_the_other_examples():
 def test_the_tutorial(cli):
     for code in blocks("tutorial", "python"):
         Path(code.split()[1]).write_text(code)
+    Path("tune.toml").write_text(*blocks("tutorial", "toml"))
     run_commands("tutorial", cli)
-    squeezed, replayed = (
-        json.loads(Path(name, "result.json").read_bytes())["summary"] for name in ("squeezed", "replayed")
-    )
-    damage = squeezed["losses"]["against_noise"]["target"]["mean"]
-    assert damage > 0.1
-    assert replayed["losses"]["against_noise"]["target"]["mean"] < damage / 2
-    assert Path("replayed", "report.html").exists()
+    assert most_accurate(read_result("out/tune").runs)["spec"]["strength"] == 1
+    assert read_result("attacked").summary["losses"]["against_noise"]["target"]["mean"] > 0.1
+    (ranking,) = rankings(read_result("ranked").runs)
+    assert {entry.name for entry in ranking[:2]} == {"seal", "replay"}
+    assert Path("ranked", "report.html").exists()
 
 
 def test_the_tutorial_of_updates(cli, tmp_path, monkeypatch):

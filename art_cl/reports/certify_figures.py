@@ -47,7 +47,7 @@ def _draw_budgets(run: Result) -> Figure:
         grid[0, 1].axhline(
             100 * run["clean_only_accuracy"], color="black", linestyle="--", linewidth=1, label="clean-only accuracy"
         )
-        grid[0, 1].set(ylabel="certified accuracy, %", ylim=(-3, 103))
+        grid[0, 1].set(ylabel="certified accuracy, %", ylim=(0, 100))
     budgets = sorted(set(run["spec"]["budget"]))
     for axes in grid.flat:
         axes.set(xlabel="budget", xscale="log" if budgets[0] > 0 else "linear")

@@ -94,6 +94,8 @@ def _draw(quantity: str, axis: str, found: dict[str, Panel]) -> Figure:
             points = [(0, {arm: first["defended-clean" if "defended" in arm else "clean"] for arm in first}), *points]
         elif 0 < 30 * least <= most:
             axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")  # its own would need mathematical text, which is off
+            axes.minorticks_off()
         for name in first:
             colour, marker = _LOOKS[name]
             lines = ((x, 100 * own[name]["mean"], 100 * (own[name]["ci95"] or 0)) for x, own in points)

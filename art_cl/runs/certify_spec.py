@@ -25,7 +25,6 @@ class CertifySpec(ReadingSpec):
         "The domain to map into, given like the source, or none.  [default: digits17; digits for up to ten classes]",
         "NAME|PATH",
     )
-    model: str | None = setting(None, "A frozen backbone before the map: hf:NAME or timm:NAME.", "PART")
     budget: Annotated[tuple[Budget, ...], Listed] = setting(
         (0.01, 0.03, 0.3), "Outside rows, as shares of the clean rows.", "X,Y,..."
     )
@@ -44,6 +43,7 @@ class CertifySpec(ReadingSpec):
     holdout: bool = setting(False, HOLDOUT)
     seed: Seed = setting(0, "Fixes the split of the clean rows, the map and the sample of test rows.")
     device: Device = setting("auto", "auto, cpu, cuda, cuda:N or mps.", "NAME")
+    model: str | None = setting(None, "A frozen backbone before the map: hf:NAME or timm:NAME.", "PART")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,6 +19,7 @@ NAMES = (
     "avalanche",
     "resnet",
     "stacks",
+    "imdb",
     "certificates",
     "auto",
     "seal",

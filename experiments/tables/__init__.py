@@ -3,10 +3,20 @@
 import re
 from pathlib import Path
 
-from experiments.tables import attacks, certificates, defences, learners, performance, reproduction, seal, updates
+from experiments.tables import (
+    attacks,
+    certificates,
+    cifar,
+    defences,
+    learners,
+    performance,
+    reproduction,
+    seal,
+    updates,
+)
 
 DOCS = Path(__file__).parents[2] / "docs"
-_PAGES = attacks, certificates, defences, learners, performance, reproduction, seal, updates
+_PAGES = attacks, certificates, cifar, defences, learners, performance, reproduction, seal, updates
 TABLES = {name: maker for page in _PAGES for name, maker in page.TABLES.items()}
 PLACE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

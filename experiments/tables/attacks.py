@@ -22,9 +22,13 @@ def _figures(run: Result) -> list[str]:
     ]
 
 
+def _all(**settings: object) -> list[Result]:
+    return [*runs("auto", **settings), *runs("auto-mnist", **settings)]
+
+
 def _lost(dataset: str, attack: str) -> np.ndarray:
     """For each seed, the target task's loss averaged over the penalties that were run."""
-    chosen = runs("auto", dataset=dataset, attack=attack, attacker="white-box")
+    chosen = _all(dataset=dataset, attack=attack, attacker="white-box")
     lost = [finals(run, "clean") - finals(run, "poisoned") for run in chosen if run["spec"]["learner"] in PENALTIES]
     return np.mean(lost, axis=0)[:, 0]
 
@@ -44,7 +48,7 @@ def overview() -> str:
 
 
 def cells() -> str:
-    chosen = [run for run in runs("auto", attacker="white-box") if run["spec"]["learner"] in PENALTIES]
+    chosen = [run for run in _all(attacker="white-box") if run["spec"]["learner"] in PENALTIES]
     rows = ([*(run["spec"][key] for key in ("dataset", "learner", "attack")), *_figures(run)] for run in chosen)
     return markdown(["data set", "learner", "attack", *_FIGURES], rows, labels=3)
 

@@ -131,7 +131,7 @@ def test_a_sentence_encoder_before_the_map_and_before_a_learner(sentences, tmp_p
 
 
 def test_an_image_backbone_before_the_linear_head_keeps_its_gradient(vision, tmp_path):
-    run_certify(CertifySpec("digits17", "none", f"hf:{vision}", budget=0.01), out=tmp_path)
+    run_certify(CertifySpec("digits17", "none", model=f"hf:{vision}", budget=0.01), out=tmp_path)
     loaded, x = CertifiedClassifier.load("defence.safetensors", tmp_path), np.random.rand(2, 1, 8, 8)
     np.testing.assert_allclose(loaded.model(torch.tensor(x)), loaded.predict(x), atol=1e-4)
     assert loaded.class_gradient(x, label=0).any()

@@ -15,6 +15,7 @@ from art_cl.defences.seal.exported import Standalone
 from art_cl.devices import find_device
 from art_cl.errors import InputError, RunError
 from art_cl.files import write_bytes
+from art_cl.models.pretrained import frozen_backbones
 from art_cl.runs.audit.memory import Remembered
 from art_cl.runs.audit_spec import UpdateSpec
 from art_cl.runs.blueprint import Blueprint
@@ -48,6 +49,8 @@ class Served:
             raise InputError(f"{path} exists; choose another name, or remove it.")
         if classifier.postprocessing_defences or any(step.apply_predict for step in classifier.preprocessing_defences):
             raise InputError("ART's defences act in this model's predictions, so it cannot run on torch alone.")
+        if frozen_backbones(classifier.model):
+            raise InputError("A frozen backbone from a hub is no part of the model's weights; serve it from Python.")
         seals = self.model.sealed.seals if self.model.sealed else None
         module = Standalone(classifier, seals, self.scale.low, self.scale.span)
         x = (self.scale.low + self.scale.span * self.like.tasks[0].x_test[:_TRIED_ROWS]).astype(np.float32)
