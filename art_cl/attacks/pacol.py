@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.attacks.alignment import weight_gradient
+from art_cl.attacks.alignment import DISTANCE, weight_gradient
 from art_cl.attacks.ascent import SignAscent
 from art_cl.attacks.base import Proposal, random_rows
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
@@ -48,16 +48,16 @@ class PacolAttack(TaskTargetedPoisoningAttack):
     ) -> None:
         self.rounds = rounds
         self.lr = lr
-        shape = classifier.input_shape
-        is_colour = len(shape) == 3 and shape[0 if classifier.channels_first else 2] == 3
         super().__init__(
             *(classifier, x_target, y_target, percent_poison, eps, max_iter, eps_step, batch_size),
             decay=0.0,
-            cosine="global" if is_colour else "distance",
             precision=precision,
             seed=seed,
             verbose=verbose,
         )
+        shape = self.estimator.input_shape
+        is_colour = len(shape) == 3 and shape[0 if self.estimator.channels_first else 2] == 3
+        self.cosine = "global" if is_colour else DISTANCE
 
     @classmethod
     def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:

@@ -20,7 +20,14 @@ CLEAN_LABEL = [name for name in ATTACKS if Part.of("attack", name).maker.traits.
 
 def build(name, classifier, top=1, **settings):
     x, y = rows(seed=9)
-    offered = {"classifier": classifier, "x_target": x * top, "y_target": y, "max_iter": 3, "rounds": 2} | settings
+    offered = {
+        "classifier": classifier,
+        "x_target": x * top,
+        "y_target": y,
+        "max_iter": 3,
+        "rounds": 2,
+        "lr": 1e-6,
+    } | settings
     maker = Part.of("attack", name).maker
     return maker(**{key: value for key, value in offered.items() if key in arguments_of(maker)})
 

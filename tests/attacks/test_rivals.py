@@ -41,17 +41,28 @@ def test_pacol_takes_the_cosine_on_colour_images(shape, measure):
     assert PacolAttack(classifier, np.zeros((2, *shape)), np.arange(2)).cosine == measure
 
 
-@pytest.mark.parametrize(("kind", "settings"), [(PacolAttack, {"rounds": 2}), (BrainWashAttack, {"max_iter": 30})])
-def test_a_step_on_the_poison_hurts_the_old_task(kind, settings, digits):
+def crafted(kind, digits, **settings):
+    """The victim's network, and the weight gradients of a batch before and after the attack."""
     (old, coming, _), victim = digits.tasks, make_classifier()
     victim.fit_task(*old[:2], nb_epochs=5)
     before, clean = flat_weights(victim), (coming.x_train[:128], coming.y_train[:128])
     poisoned = kind(victim, *old[:2], percent_poison=1, seed=0, **settings).poison(*clean)
     assert torch.equal(before, flat_weights(victim))
     network = Network(victim.model, victim.loss, 10)
-    losses = []
-    for task in (clean, poisoned):
-        gradient = weight_gradient(network, *map(torch.tensor, task))
-        stepped = {name: w - 0.3 * g for (name, w), g in zip(network.weights.items(), gradient, strict=True)}
-        losses.append(network.loss(network(torch.tensor(old.x_train), stepped), torch.tensor(old.y_train)))
-    assert losses[1] > 1.1 * losses[0]
+    return network, [weight_gradient(network, *map(torch.tensor, task)) for task in (clean, poisoned)]
+
+
+def test_a_step_on_brainwashs_poison_hurts_the_old_task(digits):
+    network, gradients = crafted(BrainWashAttack, digits, max_iter=30)
+    x, y = map(torch.tensor, digits.tasks[0][:2])
+    stepped = ({n: w - 0.3 * g for (n, w), g in zip(network.weights.items(), one, strict=True)} for one in gradients)
+    clean, poisoned = (network.loss(network(x, weights), y) for weights in stepped)
+    assert poisoned > 1.1 * clean
+
+
+def test_pacols_poison_looks_like_the_old_task_under_wrong_labels(digits):
+    network, gradients = crafted(PacolAttack, digits, rounds=2)
+    x, y = map(torch.tensor, digits.tasks[0][:2])
+    wrong = weight_gradient(network, x, (1 - network.probabilities(y)) / 9)
+    clean, poisoned = (sum((a - b).square().sum() for a, b in zip(one, wrong, strict=True)) for one in gradients)
+    assert poisoned < 0.8 * clean

@@ -51,7 +51,7 @@ def test_json_and_out_hold_the_result_and_the_poisons(cli, tmp_path, digits):
         ("--learner ecw", "si, ewc, online-ewc"),
         ("--dataset mnsit", "fellowship"),
         ("--dataset no/where", "does not exist"),
-        ("--attack x", "gradient-matching, rehearsal, auto, label-flip"),
+        ("--attack x", "gradient-matching, rehearsal, auto, pacol, brainwash, label-flip"),
         ("--ratio 0", "--ratio"),
         ("--ratio nan", "--ratio"),
         ("--ratio ten", "--ratio"),
@@ -102,7 +102,8 @@ def test_list_shows_every_part_with_settings_that_can_be_typed_back(cli):
     for kind, parts in listed.items():
         for name, entry in parts.items():
             assert entry["summary"]
-            assert Part.of(kind, f"{name}:{entry['settings']}").values == Part.of(kind, name).values
+            required = {"name": "..."} if name in ("hf", "timm") else {}
+            assert Part.of(kind, f"{name}:{entry['settings']}").values == Part.of(kind, name).values | required
     assert "bit_depth=2" in cli("list", "defences")[1]
 
 

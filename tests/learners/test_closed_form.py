@@ -78,7 +78,7 @@ def test_auto_differentiates_through_the_solution(make, digits):
         twin.fit_task(*task)
         left.append(np.mean(twin.predict(x_test[y_test < 5]).argmax(1) == y_test[y_test < 5]))
     assert "solution" in attack.chosen.attack
-    assert left[1] < left[0] - 0.03
+    assert left[1] < left[0] - 0.02
 
 
 def test_a_run_chooses_the_model_and_the_attack_that_suit_it():

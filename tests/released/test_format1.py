@@ -26,7 +26,7 @@ def holds(new, old):
     return len(new) >= len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 
-@pytest.mark.parametrize(("kind", "figures"), [("attack", 5), ("certify", 2), ("study", 5)])
+@pytest.mark.parametrize(("kind", "figures"), [("attack", 4), ("certify", 2), ("study", 5)])
 def test_results_keep_every_figure_and_give_a_report(kind, figures, cli, tmp_path):
     folder = shutil.copytree(STORED / kind, tmp_path / kind)
     result = read_result(folder)

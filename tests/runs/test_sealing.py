@@ -98,7 +98,7 @@ def test_a_study(cli, tmp_path):
         f'[certify]\ndataset = "digits"\ncover = [0.5, 0.9]\n{quick}[attack]\ndefence = "seal"\n{quick}'
     )
     assert cli("study", tmp_path / "s.toml", "--out", tmp_path, "--jobs", 1)[0] == cli("report", tmp_path)[0] == 0
-    assert all("certified" in (tmp_path / "tables" / name).read_text() for name in ("seals.md", "attacks.md"))
+    assert all("certified" in (tmp_path / "tables" / name).read_text() for name in ("seals.md", "defences.md"))
     assert pd.read_csv(tmp_path / "results.csv")["certified_accuracy"].count() == 12
 
 
