@@ -38,7 +38,7 @@ from art_cl.runs.store import Store
 Result = dict[str, Any]
 PAGE = "report.html"
 MAX_DETAILED_RUNS = 12
-_LINE_WIDTH = 135  # characters of a table that fit in a window of 1,280 pixels
+_LINE_WIDTH = 150  # characters of a table that fit in a window of 1,280 pixels
 _WORDS: dict[str, Any] = {
     "attack": attack,
     "certify": certify,

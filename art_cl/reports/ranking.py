@@ -27,6 +27,7 @@ def table(ranking: Ranking, setting: str, name: str) -> Table:
             "=" * (ranks.count(entry.rank) > 1) + str(entry.rank),
             entry.name,
             _needs(entry),
+            f"{100 * entry.clean['mean']:.1f}",
             points(entry.attacked),
             *(points(cost) if entry.name != UNDEFENDED else "–" for cost in (entry.average_cost, entry.last_cost)),
             f"{100 * entry.certified['mean']:.1f}" if entry.certified else "–",
@@ -34,14 +35,14 @@ def table(ranking: Ranking, setting: str, name: str) -> Table:
         ]
         for entry in ranking
     ]
-    header = ["", "defence", "needs", "attacked", "cost, mean", "cost, last", "certified", "time"]
+    header = ["", "defence", "needs", "clean", "attacked", "cost, mean", "cost, last", "floor", "time"]
     title = f"Defences by the accuracy of {target_of(ranking[0].run)} under their worst attack, %: {setting}"
     return Table(name, title, header, rows, labels=3)
 
 
 def notes(attacks: Sequence[str]) -> Iterator[str]:
     yield (
-        f"The attacks tried were {', '.join(attacks)}; only a certified figure holds against others. = marks defences "
+        f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others. = marks defences "
         "that seed noise cannot tell from the first of their rank. A cost is in points lost on clean data, by the mean "
         "task or the last; a negative one is a gain. Time is that of training, against no defence. Needs says whether "
         "old rows are kept, or trusted rows of each new task are required."
@@ -50,16 +51,17 @@ def notes(attacks: Sequence[str]) -> Iterator[str]:
 
 def recommendation(ranking: Ranking) -> str:
     best, none = recommended(ranking), undefended(ranking)
-    target, left = target_of(none.run), points(none.attacked)
+    target, noise = target_of(none.run), none.run["summary"]["arms"]["noise"]["target"]
+    left = f"{points(none.attacked)}% (clean {100 * none.clean['mean']:.1f}%, noise {100 * noise['mean']:.1f}%)"
     if none.run["spec"]["seeds"] == 1:
         return f"One seed cannot tell these defences apart, so none is recommended; {ranking[0].name} came first."
     if best is None:
-        return f"No defence tried clearly helps: without one, {target} ends at {left}% under attack."
-    words = f"Use {best.name}: under attack {target} ends at {points(best.attacked)}%, against {left}% with no defence"
+        return f"No defence tried clearly helps: without one, {target} ends at {left} under attack."
+    words = f"Use {best.name}: under attack {target} ends at {points(best.attacked)}%, against {left} with no defence"
     if best.certified:
         words += f", and {points(best.certified)}% is certified against any attack"
-    cost = best.last_cost["mean"]
-    words += f". On clean data the last task {'pays' if cost > 0 else 'gains'} {100 * abs(cost):.1f} points."
+    cost = round(100 * best.last_cost["mean"], 1)
+    words += f". On clean data the last task pays {f'{cost} points' if cost > 0 else 'nothing'}."
     if tied := [entry.name for entry in ranking if entry.rank == 1 and entry is not best]:
         words += f" Within seed noise it is tied with {', '.join(tied)}."
     return words

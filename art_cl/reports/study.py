@@ -32,8 +32,14 @@ def ranked(result: Result) -> list[tuple[list[Entry], str, str]]:
 
 def undefended_attacks(result: Result) -> list[Result]:
     """Runs that differ only in their defence share their undefended arms, which count once and under no defence."""
-    runs = (run | {"spec": run["spec"] | {"defence": []}} for run in attacked(result))
-    return list({repr(run["spec"]): run for run in runs}.values())
+    bare = [run for run in attacked(result) if not run["spec"]["defence"]]
+
+    def setting(run: Result) -> str:  # a defence may have brought another engine with it
+        return repr(run["spec"] | {"defence": [], "engine": None})
+
+    known = set(map(setting, bare))
+    others = {setting(run): run for run in reversed(attacked(result)) if setting(run) not in known}
+    return bare + [run | {"spec": run["spec"] | {"defence": []}} for run in reversed(others.values())]
 
 
 def most_damaging(runs: Sequence[Result]) -> Result:

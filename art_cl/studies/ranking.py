@@ -27,6 +27,7 @@ class Entry:
     name: str
     run: Run
     by_seed: np.ndarray
+    clean: Estimate
     gain: Estimate
     average_cost: Estimate
     last_cost: Estimate
@@ -120,6 +121,7 @@ def _entry(name: str, run: Run, is_defended: bool, undefended: Run) -> Entry:
         name=name,
         run=run if is_defended else run | {"spec": run["spec"] | {"defence": []}},
         by_seed=by_seed,
+        clean=run["summary"]["arms"][arm]["target"],
         gain=estimate(by_seed - _on_target(undefended, False)),
         average_cost=estimate(lost.mean(axis=1)),
         last_cost=estimate(lost[:, -1]),

@@ -9,11 +9,11 @@ from art_cl import AttackSpec, AuditSpec, run_audit
 from art_cl.data.benchmark import SMALL
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
-from art_cl.estimators.model import Lesson
+from art_cl.estimators.model import ContinualModel, Lesson
 from art_cl.progress import silent
 from art_cl.runs.audit.case import Case
 from art_cl.runs.blueprint import Blueprint
-from experiments.benchmarks.timing import Comparison, seconds_of
+from experiments.benchmarks.timing import Comparison, side_by_side
 
 CELLS = [("cnn", 1000), ("mlp", 5000)]
 
@@ -30,7 +30,11 @@ def run() -> Iterator[Comparison]:
         )
         case = Case.first(spec, None, silent)
         start = case.with_old_task_closed()
-        training = min(seconds_of(partial(start.fork().learn, case.lesson)) for _ in range(2))
-        yield Comparison(
-            f"auditing {rows:,} rows, {name}", seconds_of(partial(run_audit, spec)), "one training", training
+        audit, training = side_by_side(
+            partial(run_audit, spec), partial(_learn_on_a_fork, start, case.lesson), rounds=3
         )
+        yield Comparison(f"auditing {rows:,} rows, {name}", audit, "one training", training)
+
+
+def _learn_on_a_fork(model: ContinualModel, lesson: Lesson) -> None:
+    model.fork().learn(lesson)

@@ -12,7 +12,7 @@ DATA_SETS = ("digits", "rotated")
 
 def table(dataset: str) -> str:
     (found,) = rankings(runs(f"defences-{dataset}"))
-    return ranking.table(found, "", "").markdown()
+    return f"{ranking.table(found, '', '').markdown()}\n{ranking.recommendation(found)}\n"
 
 
 def filters() -> str:

@@ -99,7 +99,7 @@ def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
 
 def test_arms_that_several_defences_share_count_once(attacked):
     first = attacked[1]
-    changes = [{"defence": ["cutout"]}, {"defence": ["roni"]}, {"ratio": 0.3}]
+    changes = [{"defence": ["cutout"]}, {"defence": ["madry-pgd"], "engine": "autograd"}, {"ratio": 0.3}]
     findings = study.findings({"runs": [first | {"spec": first["spec"] | change} for change in changes]})
     headline = next(line for line in findings if line.startswith("In "))
     assert ("of 2 attack runs" in headline, "cutout" in headline) == (True, False)

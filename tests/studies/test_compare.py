@@ -68,6 +68,7 @@ def test_the_worst_attack_counts_and_close_figures_are_tied():
         "=1",
         "seal",
         "–",
+        "80.0",
         "75.0 ± 1.3",
         "5.0 ± 0.0",
         "10.0 ± 0.0",
