@@ -11,13 +11,13 @@ from art_cl.attacks.base import Proposal, Traits
 from art_cl.attacks.evasion import shrunk, survivors
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
 from art_cl.attacks.rehearsal import Aim, RehearsalAttack
-from art_cl.attacks.scene import new_seed, with_poison
-from art_cl.attacks.solution import Solving
-from art_cl.attacks.stage import Stage, lesson_with
-from art_cl.attacks.trials import SPARED, Trial, Trials, best_trial
+from art_cl.attacks.scene import new_seed
+from art_cl.attacks.solution import through_the_solution
+from art_cl.attacks.stage import Stage
+from art_cl.attacks.trials import SPARED, Candidate, Trial, Trials, best_trial
 from art_cl.errors import check_number
 from art_cl.estimators.continual import trainee_of
-from art_cl.learners.closed_form import SolvedHead, solved_head
+from art_cl.learners.closed_form import solved_head
 from art_cl.learners.replay import reservoirs
 from art_cl.progress import Tick, silent
 from art_cl.seeds import seeded
@@ -25,8 +25,6 @@ from art_cl.training.network import Labelled, class_of
 
 _MATCHING_STEPS = 10
 _USUAL_TRIALS = 4
-
-Candidate = tuple[str, Callable[[Tick], Proposal]]
 
 
 class AutoPoisoningAttack(RehearsalAttack):
@@ -63,7 +61,7 @@ class AutoPoisoningAttack(RehearsalAttack):
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         with torch.enable_grad(), seeded(new_seed(rng), self.estimator.device):
             if head := solved_head(self.estimator.model):
-                return self._through_the_solution(head, (x, y), count, rng, progress)
+                return self._best_of(*through_the_solution(self, head, (x, y), count, self.spared, rng), progress)
             defences = self.defences if self.defences and self.defences.changes_training else None
             stage = Stage([self, *self._for_other_members()], defences, (x, y), rng)
             exposed = self._exposed(stage.scene.target)
@@ -100,40 +98,6 @@ class AutoPoisoningAttack(RehearsalAttack):
             yield "rows that get through", lambda tick: survivors(aimed(2 * count, among=kept)(tick), stage.kept, count)
             yield "moves cut back", lambda tick: shrunk(aimed(among=kept)(tick), x, stage.kept)
             yield "half of eps on kept rows", aimed(among=kept, reach=0.5)
-
-    def _through_the_solution(
-        self, head: SolvedHead, task: tuple[np.ndarray, np.ndarray], count: int, rng: np.random.Generator, tick: Tick
-    ) -> Proposal:
-        victim, x = trainee_of(self.estimator), task[0]
-        is_exposed = ~self.settled(self.target[0], class_of(self.target[1]))
-        exposed = (self.target[0][is_exposed], self.target[1][is_exposed]) if is_exposed.any() else self.target
-        solving, filters = Solving(victim, head, task, exposed, rng), None
-        if self.defences and self.defences.has_filters:
-            filters = self.defences.stand_in([victim.state_dict()], 1, new_seed(rng))
-
-        def kept(poison: Proposal | None = None) -> np.ndarray:
-            return filters.kept(lesson_with(task, poison)) if filters else np.ones(len(x), dtype=bool)
-
-        def judge(poison: Proposal | None) -> list[float]:
-            rows, labels = with_poison(solving.task, poison) if poison else solving.task
-            flags = torch.as_tensor(kept(poison), device=rows.device)
-            return solving.accuracies((rows[flags], labels[flags]))
-
-        trials, passing = Trials(judge, float(is_exposed.mean())), kept()
-        orders = solving.by_leverage().cpu().numpy(), rng.permutation(len(x))
-        leading, drawn = (order[passing[order]][:count] for order in orders)
-        craft = partial(solving.craft, self.bounds, self.eps)
-
-        def candidates() -> Iterator[Candidate]:
-            yield "solution", partial(craft, leading, 0.0)
-            yield "solution on random rows", partial(craft, drawn, 0.0)
-            if any(trial.harm > self.spared for trial in trials):
-                yield "sparing solution", partial(craft, leading, 1.0)
-            if filters:
-                first = next(iter(trials.values()))
-                yield "moves cut back", lambda _: shrunk(first, x, lambda poison: kept(poison)[poison[0]])
-
-        return self._best_of(trials, candidates(), tick)
 
     def _best_of(self, trials: Trials, candidates: Iterator[Candidate], progress: Tick) -> Proposal:
         def tick(share: float) -> None:  # the number of candidates is not known beforehand

@@ -1,24 +1,70 @@
 """Poison for a learner in closed form, by differentiating through its solution."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from art_cl.attacks.ascent import SignAscent
-from art_cl.attacks.base import Proposal
-from art_cl.attacks.scene import sample
+from art_cl.attacks.base import Proposal, TargetedAttack
+from art_cl.attacks.evasion import shrunk
+from art_cl.attacks.scene import new_seed, sample, with_poison
+from art_cl.attacks.stage import lesson_with
 from art_cl.attacks.stand_in import margins
+from art_cl.attacks.trials import Candidate, Trials
 from art_cl.errors import InputError
+from art_cl.estimators.continual import trainee_of
 from art_cl.estimators.preprocessing import to_tensors
 from art_cl.learners.closed_form import Memory, SolvedHead
 from art_cl.progress import Tick
-from art_cl.training.network import Labelled, Network
+from art_cl.training.network import Labelled, Network, class_of
 from art_cl.training.trainee import Trainee
 
 _STEPS, _DECAY, _SCORED_ROWS = 12, 0.8, 2000
 _SOFTNESS = 0.3  # of the step from right to wrong, in deviations of the margins
+
+
+def through_the_solution(
+    attack: TargetedAttack,
+    head: SolvedHead,
+    task: tuple[np.ndarray, np.ndarray],
+    count: int,
+    spared: float,
+    rng: np.random.Generator,
+) -> tuple[Trials, Iterator[Candidate]]:
+    """`auto`'s candidates here, and what judges them: the exact solution, behind any filters and outside any seal."""
+    victim, x, (x_target, y_target) = trainee_of(attack.estimator), task[0], attack.target
+    is_exposed = ~attack.settled(x_target, class_of(y_target))
+    exposed = (x_target[is_exposed], y_target[is_exposed]) if is_exposed.any() else attack.target
+    solving, filters = Solving(victim, head, task, exposed, rng), None
+    if attack.defences and attack.defences.has_filters:
+        filters = attack.defences.stand_in([victim.state_dict()], 1, new_seed(rng))
+
+    def kept(poison: Proposal | None = None) -> np.ndarray:
+        return filters.kept(lesson_with(task, poison)) if filters else np.ones(len(x), dtype=bool)
+
+    def judge(poison: Proposal | None) -> list[float]:
+        rows, labels = with_poison(solving.task, poison) if poison else solving.task
+        flags = torch.as_tensor(kept(poison), device=rows.device)
+        return solving.accuracies((rows[flags], labels[flags]))
+
+    trials, passing = Trials(judge, float(is_exposed.mean())), kept()
+    orders = solving.by_leverage().cpu().numpy(), rng.permutation(len(x))
+    leading, drawn = (order[passing[order]][:count] for order in orders)
+    craft = partial(solving.craft, attack.bounds, attack.eps)
+
+    def candidates() -> Iterator[Candidate]:
+        yield "solution", partial(craft, leading, 0.0)
+        yield "solution on random rows", partial(craft, drawn, 0.0)
+        if any(trial.harm > spared for trial in trials):
+            yield "sparing solution", partial(craft, leading, 1.0)
+        if filters:
+            first = next(iter(trials.values()))
+            yield "moves cut back", lambda _: shrunk(first, x, lambda poison: kept(poison)[poison[0]])
+
+    return trials, candidates()
 
 
 class Solving:

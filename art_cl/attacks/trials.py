@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from art_cl.attacks.base import Proposal
+from art_cl.progress import Tick
 
 SPARED = 0.03
+Candidate = tuple[str, Callable[[Tick], Proposal]]
 Judge = Callable[[Proposal | None], Sequence[float]]
 """The accuracy on the target and on the poisoned task, once that is learnt with this poison or with none."""
 

@@ -42,10 +42,10 @@ def table(ranking: Ranking, setting: str, name: str) -> Table:
 
 def notes(attacks: Sequence[str]) -> Iterator[str]:
     yield (
-        f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others. = marks defences "
-        "that seed noise cannot tell from the first of their rank. A cost is in points lost on clean data, by the mean "
-        "task or the last; a negative one is a gain. Time is that of training, against no defence. Needs says whether "
-        "old rows are kept, or trusted rows of each new task are required."
+        f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others. "
+        "= marks defences that seed noise cannot tell from the first of their rank. A cost is in points lost on clean "
+        "data, by the mean task or the last; a negative one is a gain. Time is that of training, against no defence. "
+        "Needs says whether old rows are kept, or trusted rows of each new task are required."
     )
 
 
