@@ -1,4 +1,7 @@
-"""Files written by art-cl 0.1.0 open, whole. answers.json holds what that release computed from them."""
+"""Files written by art-cl 0.1.0 open, whole. answers.json holds what that release computed from them.
+
+`seal` and `update` are from the release that brought those commands.
+"""
 
 import json
 import shutil
@@ -10,7 +13,7 @@ import pytest
 import torch
 from torch import nn
 
-from art_cl import AttackSpec, read_result, run_study
+from art_cl import AttackSpec, UpdateSpec, load_update, read_result, run_study, run_update
 from art_cl.defences import CertifiedClassifier
 from art_cl.learners import DERPP, SI, LwF
 from helpers import make_classifier
@@ -26,7 +29,7 @@ def holds(new, old):
     return len(new) >= len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 
-@pytest.mark.parametrize(("kind", "figures"), [("attack", 4), ("certify", 2), ("study", 5)])
+@pytest.mark.parametrize(("kind", "figures"), [("attack", 4), ("certify", 2), ("study", 5), ("seal", 1)])
 def test_results_keep_every_figure_and_give_a_report(kind, figures, cli, tmp_path):
     folder = shutil.copytree(STORED / kind, tmp_path / kind)
     result = read_result(folder)
@@ -58,3 +61,11 @@ def test_a_certified_classifier_answers_as_it_did():
     classifier = CertifiedClassifier.load("defence.safetensors", STORED / "certify")
     np.testing.assert_allclose(classifier.predict(np.array([[0, 0], [3, 1.0]])), ANSWERS["certified"], atol=1e-6)
     assert classifier.pipeline.classes == ("no", "yes")
+
+
+def test_an_update_is_served_and_continued(digits, tmp_path):
+    x, y, x_test, _ = digits.tasks[0]
+    answers = load_update(STORED / "update").predict(x_test[200:]).argmax(axis=1)
+    assert answers.tolist() == json.loads((STORED / "update-answers.json").read_bytes())
+    result = run_update(UpdateSpec.following(STORED / "update", new=(x[600:700], y[600:700])), tmp_path / "next")
+    assert (len(result.history), result.spec["lr"]) == (2, 0.001)
