@@ -31,9 +31,12 @@ def run() -> Iterator[Comparison]:
         "EWC step, autograd engine": epoch_after(1, EWC(5000), engine="autograd"),
     }
     plain = fellowship_classifier(device_type="cpu")
-    arts, *times = side_by_side(partial(plain.fit, *random_rows(STEPS * BATCH), BATCH, 1), *ours.values(), rounds=3)
+    peers = (partial(plain.fit, *random_rows(STEPS * size), size, 1) for size in (BATCH, 2 * BATCH))
+    arts, arts_doubled, *times = side_by_side(*peers, *ours.values(), rounds=3)
     for work, seconds in zip(ours, times, strict=True):
         yield Comparison(work, seconds / STEPS, "ART's fit, with no penalty", arts / STEPS)
+        if work.startswith("replay"):
+            yield Comparison(work, seconds / STEPS, "ART's fit on as many", arts_doubled / STEPS)
 
     network, x = Network(plain.model, plain.loss, CLASSES), torch.tensor(random_rows(FISHER_ROWS)[0])
 
