@@ -10,7 +10,7 @@ from experiments.tables.stored import Makers, drops, markdown, runs
 
 
 def rivals(study: str) -> str:
-    rows = []
+    rows: list[list[str]] = []
     for run in sorted(runs(study), key=lambda run: run["spec"]["ratio"]):
         spec, losses = run["spec"], run["summary"]["losses"]
         if not rows or rows[-1][0] != f"{spec['ratio']:.0%}":
