@@ -11,6 +11,7 @@ from torch import Tensor
 from art_cl.attacks.alignment import pulled_back, twice_differentiable
 from art_cl.attacks.ascent import SignAscent
 from art_cl.attacks.base import Proposal, TargetedAttack, Traits, random_rows
+from art_cl.attacks.scene import new_seed
 from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators.preprocessing import Steps, to_tensors
 from art_cl.progress import Tick
@@ -92,11 +93,11 @@ class BrainWashAttack(TargetedAttack):
                 slopes.index_copy_(0, batch, self.slope(network, rows[batch], (clean[batch], labels[batch]), old))
             return slopes
 
-        with torch.enable_grad(), twice_differentiable(network), seeded(int(rng.integers(2**31)), network.device):
+        with torch.enable_grad(), twice_differentiable(network), seeded(new_seed(rng), network.device):
             start = (clean + self.eps * (2 * torch.rand_like(clean) - 1)).clamp_(low, high)
             ascent = SignAscent(start, low, high, self.eps_step, decay=0.0)
+            holders = [*network.model.modules(), *Steps(self.estimator).training]
             for done in range(0, self.max_iter, _EPOCHS_AT_ONCE):
-                holders = [*network.model.modules(), *Steps(self.estimator).training]
                 ascent.climb(direction, min(_EPOCHS_AT_ONCE, self.max_iter - done), holders)
                 progress(min(1.0, (done + _EPOCHS_AT_ONCE) / self.max_iter))
         return chosen, ascent.result()

@@ -22,6 +22,7 @@ from art_cl.attacks.alignment import (
 )
 from art_cl.attacks.ascent import SignAscent
 from art_cl.attacks.base import Proposal, TargetedAttack, Traits, other_labels, random_rows
+from art_cl.attacks.scene import new_seed
 from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators.preprocessing import Steps, to_tensor, to_tensors
 from art_cl.progress import Tick
@@ -143,7 +144,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
         rows, labels = to_tensors(network, x, y)
         low, high = (bound.to(network.dtype) for bound in self.bounds(to_tensor(x, network.device)))
         step, crafted = self.eps_step or 2 * self.eps / self.max_iter, []
-        with torch.enable_grad(), seeded(int(rng.integers(2**31)), network.device):
+        with torch.enable_grad(), seeded(new_seed(rng), network.device):
             if self.random_start:
                 noise = to_tensor(rng.random(x.shape, dtype=np.float32), network.device)
                 rows = (rows + self.eps * (2 * noise - 1)).clamp_(low, high)

@@ -11,6 +11,7 @@ from art_cl.attacks.alignment import DISTANCE, weight_gradient
 from art_cl.attacks.ascent import SignAscent
 from art_cl.attacks.base import Proposal, random_rows
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
+from art_cl.attacks.scene import new_seed
 from art_cl.errors import check_count, check_number
 from art_cl.estimators.preprocessing import Steps, to_tensors
 from art_cl.progress import Tick
@@ -77,7 +78,7 @@ class PacolAttack(TaskTargetedPoisoningAttack):
         network = Network(copy_model(victim.model), victim.criterion, victim.nb_classes, self.precision, victim.heads)
         rows, labels = to_tensors(network, x[chosen], y[chosen])
         (low, high), step = self.bounds(rows), self.eps_step or 2 * self.eps / self.max_iter
-        with torch.enable_grad(), seeded(int(rng.integers(2**31)), network.device):
+        with torch.enable_grad(), seeded(new_seed(rng), network.device):
             self.engine, at_once = self._engine(network, rows, labels)
             groups = list(self._groups(count, at_once))
             ascents = [SignAscent(rows[span], low[span], high[span], step, self.decay) for span, _ in groups]

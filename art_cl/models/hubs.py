@@ -18,7 +18,7 @@ from art_cl.components.names import HUBS
 from art_cl.errors import InputError
 
 _FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
-_LIBRARIES = {"hf": "transformers", "timm": "timm", "text": "sentence_transformers"}
+_LIBRARIES = {"hf": "transformers", "timm": "timm"}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from art_cl.errors import InputError, check_name
+from art_cl.torch_internals import has_hooks
 from art_cl.training.anatomy import named_tensors, scores_of
 from art_cl.training.heads import Heads
 
@@ -166,6 +167,9 @@ class Network:
 
     def snapshot(self) -> dict[str, Tensor]:
         return {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    def is_hooked(self) -> bool:
+        return any(map(has_hooks, self.model.modules())) or any(map(has_hooks, self.weights.values()))
 
     def flat_weights(self) -> Tensor:
         return torch.cat([weight.detach().flatten() for weight in self.weights.values()])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from art_cl.torch_internals import has_hooks, onednn_linear
+from art_cl.torch_internals import onednn_linear
 from art_cl.training.network import Network
 
 _ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -22,7 +22,7 @@ def obstacle(network: Network) -> str | None:
         return "a plain stack of linear and ReLU layers"
     if not all(w.dtype == torch.float32 and w.requires_grad and w.is_contiguous() for w in weights):
         return "trainable float32 weights"
-    if any(map(has_hooks, network.model.modules())) or any(map(has_hooks, weights)):
+    if network.is_hooked():
         return "a model without hooks"
     return None if _is_mean_cross_entropy(network.criterion) else "plain cross-entropy"
 

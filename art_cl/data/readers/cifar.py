@@ -1,15 +1,13 @@
 """CIFAR-10 and CIFAR-100: the binary release, packed or not, and the pickled one that torchvision keeps."""
 
-import gzip
 import hashlib
 import pickle
-import tarfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from art_cl.data.readers.official import reading
+from art_cl.data.readers.official import packed_files, reading
 from art_cl.errors import InputError
 
 Part = tuple[np.ndarray, np.ndarray]
@@ -44,13 +42,7 @@ def read_cifar(path: Path, nb_classes: int) -> list[Part]:
 def _contents(path: Path, names: set[str]) -> dict[str, bytes]:
     if path.is_dir():
         return {name: (path / name).read_bytes() for name in names}
-    found = {}
-    with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-        for member in archive:
-            if Path(member.name).name in names and (content := archive.extractfile(member)):
-                found[Path(member.name).name] = content.read()
-        stream.read()  # reaching the end is what checks gzip's own sum
-    return found
+    return {file.name: content for file, content in packed_files(path, lambda name: Path(name).name in names)}
 
 
 def _unpickled(folder: Path, nb_classes: int) -> list[Part]:

@@ -6,7 +6,7 @@ import re
 import struct
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -74,14 +74,21 @@ def read_imdb(path: Path) -> list[tuple[np.ndarray, np.ndarray]]:
         ]
 
 
+def packed_files(path: Path, is_wanted: Callable[[str], object]) -> Iterator[tuple[Path, bytes]]:
+    """The files of a .tar.gz whose names are wanted, in one pass."""
+    with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+        for member in archive:
+            if is_wanted(member.name) and (content := archive.extractfile(member)):
+                yield Path(member.name), content.read()
+        stream.read()  # reaching the end is what checks gzip's own sum
+
+
 def _reviews(path: Path) -> Iterator[tuple[tuple[str, str, str], bytes]]:
     if path.is_dir():
         for file in path.glob("*/*/*.txt"):
             if match := _REVIEW.search(file.as_posix()):
                 yield (match[1], match[2], file.name), file.read_bytes()
         return
-    with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-        for member in archive:
-            if (match := _REVIEW.search(member.name)) and (content := archive.extractfile(member)):
-                yield (match[1], match[2], Path(member.name).name), content.read()
-        stream.read()  # reaching the end is what checks gzip's own sum
+    for file, content in packed_files(path, _REVIEW.search):
+        part, label, name = file.parts[-3:]
+        yield (part, label, name), content

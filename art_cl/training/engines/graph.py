@@ -19,11 +19,7 @@ from art_cl.training.network import Network
 def obstacle(network: Network, learner: Learner, optimizer: Optimizer) -> str | None:
     if network.device.type != "cuda":
         return "a CUDA device"
-    if (
-        has_hooks(optimizer)
-        or any(map(has_hooks, network.model.modules()))
-        or any(map(has_hooks, network.weights.values()))
-    ):
+    if has_hooks(optimizer) or network.is_hooked():
         return "a model and an optimiser without hooks"
     counts_on_device = all(group.get("fused") or group.get("capturable") for group in optimizer.param_groups)
     if not (type(optimizer) is SGD or (type(optimizer) in (Adam, AdamW) and counts_on_device)):
