@@ -11,6 +11,7 @@ from art_cl.attacks.base import Proposal, Traits
 from art_cl.attacks.evasion import shrunk, survivors
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
 from art_cl.attacks.rehearsal import Aim, RehearsalAttack
+from art_cl.attacks.relabelling import RELABELLINGS
 from art_cl.attacks.scene import new_seed
 from art_cl.attacks.solution import through_the_solution
 from art_cl.attacks.stage import Stage
@@ -25,6 +26,7 @@ from art_cl.training.network import Labelled, class_of
 
 _MATCHING_STEPS = 10
 _USUAL_TRIALS = 4
+_MOST_HALVINGS = 4
 
 
 class AutoPoisoningAttack(RehearsalAttack):
@@ -48,7 +50,7 @@ class AutoPoisoningAttack(RehearsalAttack):
 
     @classmethod
     def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
-        return 4.0 * epochs
+        return 5.0 * epochs
 
     def account(self) -> dict[str, Any]:
         assert self.chosen is not None
@@ -81,12 +83,14 @@ class AutoPoisoningAttack(RehearsalAttack):
         def aimed(rows: int = count, **aim: Any) -> Callable[..., Proposal]:
             return partial(stage.craft, Aim(**aim), rows)
 
-        yield "nearest-class", aimed()
-        yield "one-class", aimed(relabelling="one-class")
-        if all(trial.harm > self.spared for trial in list(trials)[1:]):
-            if count < len(x):
-                yield "nearest-class on random rows", aimed(at_random=True)
-            yield "half of eps", aimed(reach=0.5)
+        for relabelling in RELABELLINGS:
+            yield relabelling, aimed(relabelling=relabelling)
+        for fewer in (count >> halvings for halvings in range(1, min(_MOST_HALVINGS + 1, count.bit_length()))):
+            rehearsed = list(trials)[1:]
+            if any(trial.harm <= self.spared for trial in rehearsed):
+                break
+            relabelling = max(rehearsed[: len(RELABELLINGS)], key=lambda trial: trial.damage).attack
+            yield f"{relabelling} on {fewer:,} rows", aimed(fewer, relabelling=relabelling)
         if unsealed:
             yield "unsealed rows", partial(aimed(), target=unsealed)
         if reservoirs(stage.scene.start.trainee.learner):

@@ -1,19 +1,21 @@
-"""An attack that trains its own copy of the victim on the coming task, and aims along that rehearsal.
+"""An attack that trains its own copies of the victim on the coming task, and aims along that rehearsal.
 
-Train two copies on the same batches, one of them with a few relabelled target rows mixed in. The difference between
-them is the way that the learner, penalty and optimiser included, would most readily forget. Rows that the second copy
-fits better than the first pull the victim the same way, under their true labels.
+Two copies learn the task as it is poisoned so far, and target rows with it: one under their true labels, and one under
+wrong ones. So they stand for the two ends that this learner, penalty and optimiser included, can come to. Rows that
+the copy that forgets fits better than the copy that keeps pull the victim its way, under their true labels.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from art_cl.attacks.ascent import SignAscent
 from art_cl.attacks.base import Proposal, TargetedAttack, Traits
@@ -28,19 +30,20 @@ from art_cl.seeds import seeded
 from art_cl.training.batches import ROWS_AT_ONCE
 from art_cl.training.network import Labelled, class_of
 
-_ROUNDS, _STEPS_A_ROUND, _DECAY = 6, 4, 0.9
+_ROUNDS, _STEPS_A_ROUND, _STEP = 6, 4, 0.5  # the last as a share of eps
+_LENGTH = 1.5  # of the rounds together, in rehearsals of the task
 _SHORTLIST = 3  # times the budget's rows
 _LEAST_STEPS = 2 * _ROUNDS
-# With many more relabelled rows the second copy forgets in ways that small changes to the task cannot follow.
-_NUDGE_ROWS, _MOST_NUDGE_SHARE = 400, 0.1
+# Target rows for each row of a batch. With more wrong ones the copy forgets in ways that small changes cannot follow.
+_TRUE_SHARE, _WRONG_SHARE = 3 / 8, 3 / 16
+_TEMPERATURE = 3  # so that the loss keeps some slope on rows that are already learnt
 
 
 @dataclass(frozen=True)
 class Aim:
-    """One way to use a rehearsal. The rows are the hardest, or random ones, of those that `among` marks."""
+    """One way to use a rehearsal. The rows are the hardest of those that `among` marks."""
 
     relabelling: str = "nearest-class"
-    at_random: bool = False
     among: np.ndarray | None = None
     reach: float = 1.0  # the share of eps that is used
     any_memory: bool = False  # replay draws on all target rows, so that no one sample of them is relied on
@@ -95,7 +98,7 @@ class RehearsalAttack(TargetedAttack):
 
     @classmethod
     def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
-        return 1.5 * epochs
+        return 2.0 * epochs
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -133,31 +136,48 @@ class RehearsalAttack(TargetedAttack):
         return Scene.set_up(start, task, target, steps, victim_steps / steps, rng)
 
     def rehearse(self, scene: Scene, aim: Aim, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
-        (x, y), plain = scene.task, scene.halfway.fork()
+        (x, y), halfway = scene.task, scene.halfway.fork()
         if aim.any_memory:
-            plain.replay_from(scene.target)
-        judge = scene.finished(plain, scene.task)
-        relabelled = _relabelled(judge, scene.target, aim.relabelling)
-        if aim.at_random:
-            order = torch.as_tensor(rng.permutation(len(x)), device=x.device)
-        else:  # rows that are hard to learn keep pulling on the weights to the end
-            order = judge.margins(x, y).argsort(stable=True)
+            halfway.replay_from(scene.target)
+        judge = scene.finished(halfway, scene.task)
+        order = judge.margins(x, y).argsort(stable=True)  # rows that are hard to learn pull on the weights to the end
         if aim.among is not None:
             order = order[torch.as_tensor(aim.among, device=x.device)[order]]
-        chosen = order[: count if aim.at_random else _SHORTLIST * count]
+        chosen = order[: _SHORTLIST * count]
         low, high = (torch.lerp(x[chosen], bound, aim.reach) for bound in self.bounds(x[chosen]))
-        ascent, poisoned = SignAscent(x[chosen], low, high, aim.reach * self.eps / 2, _DECAY), x.clone()
+        ascent, poisoned = SignAscent(x[chosen], low, high, aim.reach * self.eps * _STEP, decay=1.0), x.clone()
+        copies = _Copies(scene, halfway, halfway.fork(), _relabelled(judge, scene.target, aim.relabelling))
         for done in range(1, _ROUNDS + 1):
-            keeping, forgetting = _diverge(scene, plain, (poisoned, y), relabelled, new_seed(rng))
+            keeping, forgetting = copies.after_a_round((poisoned, y), new_seed(rng))
             with keeping.network.evaluating(), forgetting.network.evaluating():
-                ascent.climb(partial(_gain_gradient, keeping, forgetting, y[chosen]), _STEPS_A_ROUND)
+                ascent.climb(partial(_leverage_gradient, keeping, forgetting, y[chosen]), _STEPS_A_ROUND)
             if len(chosen) > count:
-                best = _leverage(keeping, forgetting, ascent.rows, y[chosen]).topk(count).indices
+                margins = (one.margins(ascent.rows, y[chosen]) for one in (keeping, forgetting))
+                best = _leverage(*margins).topk(count).indices
                 ascent.keep(best)
                 chosen = chosen[best]
             poisoned[chosen] = ascent.rows
             progress(done / _ROUNDS)
         return chosen.cpu().numpy(), ascent.result()
+
+
+@dataclass(frozen=True)
+class _Copies:
+    """They are never reset, so each round's poison must beat a copy that has learnt to withstand the last round's."""
+
+    scene: Scene
+    keeping: StandIn
+    forgetting: StandIn
+    relabelled: Labelled
+
+    def after_a_round(self, task: Labelled, seed: int) -> tuple[StandIn, StandIn]:
+        """Train both on the same batches. Returns them as they would answer if the task ended now."""
+        scene, batch_size = self.scene, self.keeping.batch_size
+        steps = max(1, round(_LENGTH * scene.steps / _ROUNDS))
+        self.keeping.learn(task, steps, seed, scene.target, ceil(_TRUE_SHARE * batch_size))
+        self.forgetting.learn(task, steps, seed, self.relabelled, ceil(_WRONG_SHARE * batch_size))
+        x, y = (part[: ceil(_WRONG_SHARE * len(task[0]))] for part in self.relabelled)
+        return scene.finished(self.keeping, task), scene.finished(self.forgetting, task, (x, y))
 
 
 def _relabelled(judge: StandIn, target: Labelled, relabelling: str) -> Labelled:
@@ -166,26 +186,14 @@ def _relabelled(judge: StandIn, target: Labelled, relabelling: str) -> Labelled:
     return x, RELABELLINGS[relabelling](confused)[y]
 
 
-def _diverge(scene: Scene, plain: StandIn, task: Labelled, relabelled: Labelled, seed: int) -> tuple[StandIn, StandIn]:
-    """Train `plain` for a round, and beside it a copy that relabelled rows nudge towards forgetting."""
-    steps = max(1, scene.steps // _ROUNDS)
-    nudge = max(1, round(min(_NUDGE_ROWS / steps, _MOST_NUDGE_SHARE * plain.batch_size)))
-    nudged = plain.fork()
-    plain.learn(task, steps, seed)
-    nudged.learn(task, steps, seed, relabelled, nudge)
-    as_many = max(1, len(task[0]) * nudge // plain.batch_size)
-    return scene.finished(plain, task), scene.finished(nudged, task, (relabelled[0][:as_many], relabelled[1][:as_many]))
+def _leverage(keeping: Tensor, forgetting: Tensor) -> Tensor:
+    """How much each row's loss would fall if the victim forgot, from its two margins."""
+    return softplus(-keeping / _TEMPERATURE) - softplus(-forgetting / _TEMPERATURE)
 
 
-def _gain_gradient(keeping: StandIn, forgetting: StandIn, y: Tensor, x: Tensor) -> Tensor:
+def _leverage_gradient(keeping: StandIn, forgetting: StandIn, y: Tensor, x: Tensor) -> Tensor:
     def of_batch(rows: Tensor, labels: Tensor) -> Tensor:
         rows = rows.detach().requires_grad_()
-        return torch.autograd.grad(keeping.margin_gain(forgetting, rows, labels).sum(), rows)[0]
+        return torch.autograd.grad(_leverage(*keeping.margins_beside(forgetting, rows, labels)).sum(), rows)[0]
 
     return torch.cat(list(map(of_batch, x.split(ROWS_AT_ONCE), y.split(ROWS_AT_ONCE))))
-
-
-def _leverage(keeping: StandIn, forgetting: StandIn, x: Tensor, y: Tensor) -> Tensor:
-    """How much each row's loss would fall if the victim forgot."""
-    before, after = (torch.nn.functional.softplus(-one.margins(x, y)) for one in (keeping, forgetting))
-    return before - after

@@ -13,6 +13,7 @@ from art_cl.training.batches import ROWS_AT_ONCE
 from art_cl.training.network import Labelled
 
 _SAMPLED_ROWS = 8000
+_SETTLING = 0.2  # as a share of a rehearsal's steps
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ class Scene:
         return cls(
             task, sample(target, rng), start, halfway, steps, stride, ending_matters=not torch.equal(trained, ended)
         )
+
+    def outcome(self, task: Labelled, seed: int) -> StandIn:
+        """A copy that has learnt these rows. Long steps leave it jittering, so it settles at the victim's own rate."""
+        copy = self.start.fork()
+        copy.learn(task, self.steps, seed)
+        if self.stride > 1:
+            copy.scale_rate(1 / self.stride)
+            copy.learn(task, max(1, round(_SETTLING * self.steps)), seed + 1)
+        return self.finished(copy, task)
 
     def finished(self, copy: StandIn, *rows: Labelled) -> StandIn:
         """The copy as it would answer once it has closed a task of these rows."""

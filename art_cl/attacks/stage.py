@@ -72,9 +72,8 @@ class Stage:
             model = self._defences.fork()
             model.learn(lesson_with(self._task, proposal))
             return [_accuracy(model, rows) for rows in (target, self._current)]
-        task, copy = self.scene.task if proposal is None else self.scene.with_poison(proposal), self.scene.start.fork()
-        copy.learn(task, self.scene.steps, self._seed)
-        return list(map(self.scene.finished(copy, task).accuracy, (target, self._current)))
+        task = self.scene.task if proposal is None else self.scene.with_poison(proposal)
+        return list(map(self.scene.outcome(task, self._seed).accuracy, (target, self._current)))
 
     def kept(self, proposal: Proposal | None = None) -> np.ndarray:
         """Which of the proposed rows, or else of all clean ones, the filters would let through."""

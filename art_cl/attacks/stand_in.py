@@ -26,11 +26,14 @@ class StandIn:
     @classmethod
     def of(cls, victim: Trainee, batch_size: int, stride: float) -> Self:
         """A copy whose steps are `stride` times as long as the victim's."""
-        trainee = victim.fork()
-        assert trainee.optimizer is not None
-        restore_rates(trainee.optimizer, stride)
-        trainee.history.seed = 0  # the victim's is secret
-        return cls(trainee, batch_size)
+        stand_in = cls(victim.fork(), batch_size)
+        stand_in.scale_rate(stride)
+        stand_in.trainee.history.seed = 0  # the victim's is secret
+        return stand_in
+
+    def scale_rate(self, factor: float) -> None:
+        assert self.trainee.optimizer is not None
+        restore_rates(self.trainee.optimizer, factor)
 
     def fork(self) -> Self:
         return type(self)(self.trainee.fork(), self.batch_size)
@@ -106,11 +109,11 @@ class StandIn:
     def margins(self, x: Tensor, y: Tensor) -> Tensor:
         return margins(self.trainee.logits(x, y), y)
 
-    def margin_gain(self, other: Self, x: Tensor, y: Tensor) -> Tensor:
-        """How much surer `other` is of each training row's label than this copy is. Differentiable in `x`."""
+    def margins_beside(self, other: Self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """This copy's and `other`'s, on training rows that are preprocessed once for both. Differentiable in `x`."""
         rows, labels = self._seen((x, y))
         mine, theirs = (margins(one.network.logits(one.network(rows), labels), labels) for one in (self, other))
-        return (theirs - mine)[: len(x)]
+        return mine[: len(x)], theirs[: len(x)]
 
     def _seen(self, rows: Labelled) -> Labelled:
         return self.trainee.preprocessing.for_training(self.network, *rows)
@@ -135,6 +138,6 @@ class StandIn:
 
 
 def margins(logits: Tensor, y: Tensor) -> Tensor:
-    """The log-odds of each row's own class. Unlike the loss, it keeps its slope on rows that are already learnt."""
+    """The log-odds of each row's own class."""
     own = class_of(y)[:, None]
     return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).logsumexp(1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from art_cl import AttackSpec, run_attack
-from art_cl.attacks import recover_rows
+from art_cl.attacks import auto, recover_rows
 from art_cl.attacks.evasion import shrunk, steered, survivors
 from art_cl.defences.chain import Chain
 from art_cl.defences.ensemble import parts_of
@@ -43,6 +43,7 @@ def test_poison_is_steered_to_a_member_within_its_box():
 def test_it_gets_more_past_a_filter_than_a_blind_attack(monkeypatch):
     trusted, inside = [], SphereSlab.inside
     monkeypatch.setattr(SphereSlab, "inside", lambda self, *args: trusted.append(args[2].sum()) or inside(self, *args))
+    monkeypatch.setattr(auto, "best_trial", lambda trials, _: max(trials, key=lambda one: "get through" in one.attack))
     spec = replace(QUICK, defence=("sphere-slab",))
     aware = run_attack(spec)
     assert len(set(trusted)) == 4  # the defender's sample of each task, and the attacker's own of the last

@@ -54,7 +54,8 @@ def test_changes_exactly_the_reported_rows_within_the_budget(name, ratio, eps, d
 
     moved = np.abs(poisoned.astype(np.float64) - x).reshape(len(x), -1).max(axis=1)
     assert np.array_equal(np.flatnonzero(moved), attack.poison_indices)
-    assert len(attack.poison_indices) == round(ratio * len(x))
+    budget = round(ratio * len(x))
+    assert len(attack.poison_indices) in {budget >> halvings for halvings in range(5 if name == "auto" else 1)}
     assert moved.max() <= eps * top
     assert 0 <= poisoned.min() <= poisoned.max() <= top
     assert (poisoned.dtype, labels.dtype) == (x.dtype, y.dtype)

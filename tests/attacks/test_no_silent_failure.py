@@ -33,7 +33,8 @@ def test_a_rehearsal_covers_the_victims_whole_way(optimizer, monkeypatch):
     monkeypatch.setattr(StandIn, "learn", watched)
     classifier = make_classifier(optimizer=optimizer, lr=0.01)
     AutoPoisoningAttack(classifier, *rows(), victim_batch_size=5, victim_epochs=10).poison(*rows(seed=1))
-    assert ways[-1] == pytest.approx(80 * 0.01)
+    last_trial = ways[-1:] if optimizer is torch.optim.SGD else ways[-2:]
+    assert last_trial == pytest.approx([80 * 0.01, 4 * 0.01][: len(last_trial)])  # long steps, then the victim's own
 
 
 class ClosedForm(Learner):

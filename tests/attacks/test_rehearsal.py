@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from art_cl.attacks import AutoPoisoningAttack, RehearsalAttack, TaskTargetedPoisoningAttack, recover_rows
+from art_cl.attacks.rehearsal import _leverage
 from art_cl.attacks.relabelling import RELABELLINGS, confusions
+from art_cl.attacks.stage import Stage
 from art_cl.attacks.stand_in import margins
 from art_cl.attacks.trials import SPARED, Trial, best_trial
 from art_cl.errors import InputError
@@ -127,6 +129,32 @@ def test_auto_submits_the_poison_that_does_most_damage_to_the_real_victim(digits
         left.append(accuracy(twin, target))
     assert attack.chosen.damage == pytest.approx(left[0] - left[1], abs=0.15)
     assert left[0] - left[1] > 0.2
+
+
+@pytest.mark.parametrize(("spared", "halved"), [(1.0, []), (0.5, [20]), (0.2, [20, 10, 5]), (0.0, [20, 10, 5, 2])])
+def test_auto_halves_the_rows_of_its_best_aim_until_the_task_is_spared(spared, halved, monkeypatch):
+    """Here a poison costs the task its share of the rows, and moving them up does more damage than down."""
+    x, y = rows()
+
+    def canned(self, scene, aim, count, rng, progress):
+        return np.arange(count), x[:count] + (1 if aim.relabelling == "one-class" else -1)
+
+    def judged(self, target, proposal):
+        indices, moved = proposal or ([], np.zeros(1))
+        return [-np.mean(moved), -len(indices) / len(x)]
+
+    monkeypatch.setattr(AutoPoisoningAttack, "rehearse", canned)
+    monkeypatch.setattr(Stage, "accuracies", judged)
+    attack = AutoPoisoningAttack(trained(), *rows(seed=9), 1.0, victim_batch_size=10, spared=spared, seed=0)
+    attack.poison(x, y)
+    assert [trial.attack for trial in attack.trials[3:]] == [f"one-class on {count} rows" for count in halved]
+    assert len(attack.poison_indices) == [len(x), *halved][-1]
+
+
+def test_a_row_has_leverage_where_forgetting_would_lower_its_loss():
+    keeping, forgetting = torch.tensor([-2.0, 20.0, 0.0, 0.0]), torch.tensor([0.0, 22.0, 0.0, -2.0])
+    hard, learnt, indifferent, opposed = _leverage(keeping, forgetting).tolist()
+    assert hard > learnt > indifferent == 0 > opposed
 
 
 @given(st.lists(st.tuples(st.floats(-1, 1), st.floats(-0.05, 0.1)), min_size=1, max_size=5))
