@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from art_cl.runs.settings import Spec, flag
+from art_cl.runs.settings import MAX_JOBS, Spec, flag
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -30,7 +30,7 @@ def out_option(text: str) -> Callable:
 
 
 def worker_options(command: Callable) -> Callable:
-    backends, jobs = click.Choice(["local", "ray"]), click.IntRange(1, 4096)
+    backends, jobs = click.Choice(["local", "ray"]), click.IntRange(1, MAX_JOBS)
     command = click.option("--backend", type=backends, default="local", show_default=True, help="Where they run.")(
         command
     )

@@ -215,10 +215,7 @@ class TargetedAttack(CleanLabelAttack):
             self._given = self.x_target, self.y_target
 
     def _network_for(self, y: np.ndarray, precision: str) -> Network:
-        """The classifier's own model, with the heads that it will have in a task of these labels."""
-        trainee = trainee_of(self.estimator)
-        heads = trainee.heads_with(torch.as_tensor(y))
-        network = Network(trainee.model, trainee.loss, trainee.nb_classes, precision, heads)
+        network = trainee_of(self.estimator).network_for(torch.as_tensor(y), precision)
         if not network.weights:
             raise InputError("The model has no trainable weights, whose gradients the attack could follow.")
         return network

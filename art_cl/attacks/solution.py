@@ -19,7 +19,7 @@ from art_cl.estimators.continual import trainee_of
 from art_cl.estimators.preprocessing import to_tensors
 from art_cl.learners.closed_form import Memory, SolvedHead
 from art_cl.progress import Tick
-from art_cl.training.network import Labelled, Network, class_of
+from art_cl.training.network import Labelled, class_of
 from art_cl.training.trainee import Trainee
 
 _STEPS, _DECAY, _SCORED_ROWS = 12, 0.8, 2000
@@ -80,8 +80,7 @@ class Solving:
     ) -> None:
         if not head.is_solved:
             raise InputError("The classifier has yet to end its first task, so there is nothing to forget.")
-        heads = victim.heads_with(torch.as_tensor(task[1]))
-        self._network = Network(victim.model, victim.loss, victim.nb_classes, victim.precision, heads)
+        self._network = victim.network_for(torch.as_tensor(task[1]))
         self._head, self._steps = head, victim.preprocessing
         self.task = to_tensors(self._network, *task)
         with torch.no_grad():

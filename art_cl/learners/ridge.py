@@ -26,9 +26,8 @@ class Ridge(ClosedForm):
         super().__init__()
 
     def learnt(self, memory: Memory, z: Tensor, y: Tensor) -> Memory:
-        projection = memory["projection"] if memory else torch.randn(z.shape[1], self.features).to(z)
-        identity = torch.eye(self.features, dtype=torch.float64, device=z.device)
-        gram, cross = memory.get("gram", self.ridge * identity), memory.get("cross", identity.new_zeros(()))
+        memory = memory or self._blank(z)
+        projection, gram, cross = memory["projection"], memory["gram"], memory["cross"]
         for rows, labels in zip(z.split(_ROWS_AT_ONCE), y.split(_ROWS_AT_ONCE), strict=True):
             lifted = _lifted(rows, projection).double()
             gram, cross = torch.addmm(gram, lifted.T, lifted), cross + lifted.T @ labels.double()
@@ -40,6 +39,10 @@ class Ridge(ClosedForm):
 
     def scores(self, memory: Memory, z: Tensor, nb_classes: int) -> Tensor:
         return _SHARPNESS * _lifted(z, memory["projection"]) @ memory["solution"]
+
+    def _blank(self, z: Tensor) -> Memory:
+        gram = self.ridge * torch.eye(self.features, dtype=torch.float64, device=z.device)
+        return {"projection": torch.randn(z.shape[1], self.features).to(z), "gram": gram, "cross": gram.new_zeros(())}
 
 
 def _lifted(z: Tensor, projection: Tensor) -> Tensor:

@@ -30,6 +30,13 @@ def learner_parts(given: Any) -> list[Part]:
     return [Part.of("learner", given)]
 
 
+def keep_rows(learners: Sequence[Part]) -> bool:
+    """Whether any of them has a memory of old rows, so that adding replay would be no remedy."""
+    from art_cl.learners.replay import reservoirs
+
+    return any(reservoirs(part.build()) for part in learners)
+
+
 def model_part(given: Any) -> Part:
     return Part.of("model", given)
 

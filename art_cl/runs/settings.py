@@ -12,6 +12,7 @@ from pydantic import Field as Bounds
 from art_cl.components.values import Number, Word, coerced
 from art_cl.errors import InputError
 
+MAX_JOBS = 4096
 Count = Annotated[int, Bounds(ge=1), Number]
 Seed = Annotated[int, Bounds(ge=0), Number]
 Positive = Annotated[float, Bounds(gt=0), Number]

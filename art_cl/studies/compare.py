@@ -60,9 +60,9 @@ def _contenders(
     spec: CompareSpec, base: AttackSpec, data_dir: str | Path | None, progress: Progress
 ) -> Iterator[tuple[str, AttackSpec, str | None]]:
     """Each with why it does not apply, if it does not. That of a defence which the user named is an error."""
-    from art_cl.learners import Learner, Replay, Reservoir
+    from art_cl.learners import Learner, Replay
     from art_cl.runs.blueprint import Blueprint
-    from art_cl.runs.parts import learner_parts
+    from art_cl.runs.parts import keep_rows, learner_parts
 
     data = base.load(data_dir, progress)
 
@@ -80,7 +80,7 @@ def _contenders(
     for defence in spec.defence:
         check(named := replace(base, defence=(defence,)))
         yield str(defence), named, None
-    if not any(isinstance(part.build(), Reservoir) for part in learner_parts(base.learner)):
+    if not keep_rows(learner_parts(base.learner)):
         if base.solves_its_head or not isinstance(base.learner, str | Learner):
             yield "replay", base, "It cannot be added to this learner."
         else:

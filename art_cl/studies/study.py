@@ -16,11 +16,11 @@ from art_cl.runs.certify import load_domains, plan_certify, plan_sealing
 from art_cl.runs.certify_spec import CertifySpec
 from art_cl.runs.folders import as_csv, locked
 from art_cl.runs.parallel.scheduler import planned_on, run_pieces
-from art_cl.runs.parallel.workers import MAX_JOBS, LocalWorkers, RayWorkers, Workers
+from art_cl.runs.parallel.workers import LocalWorkers, RayWorkers, Workers
 from art_cl.runs.pieces import Plan, missing
 from art_cl.runs.results import FORMAT, RESULT, RunResult, StudyResult, to_json
 from art_cl.runs.seal_spec import SealSpec
-from art_cl.runs.settings import without_idle
+from art_cl.runs.settings import MAX_JOBS, without_idle
 from art_cl.runs.store import Store
 from art_cl.studies.study_file import RunSpec
 

@@ -57,6 +57,10 @@ class Trainee:
     def network(self, precision: str | None = None, task: int | None = None) -> Network:
         return Network(self.model, self.loss, self.nb_classes, precision or self.precision, self.history.heads, task)
 
+    def network_for(self, y: Tensor, precision: str | None = None) -> Network:
+        """With the heads that it will have in a task of these labels."""
+        return Network(self.model, self.loss, self.nb_classes, precision or self.precision, self.heads_with(y))
+
     def fork(self) -> Self:
         """A copy that shares nothing with this one."""
         memo: dict[int, Any] = {}

@@ -14,11 +14,10 @@ from art_cl.runs.attack.summary import summarise
 from art_cl.runs.attack.threat import NO_KNOWLEDGE, Threat, Timeline
 from art_cl.runs.attack_spec import AttackSpec
 from art_cl.runs.blueprint import Blueprint
-from art_cl.runs.parallel.workers import MAX_JOBS
 from art_cl.runs.pieces import Piece, Plan, Record, Stack
 from art_cl.runs.results import AttackResult, heading
 from art_cl.runs.sequence_spec import GIVEN_DATA
-from art_cl.runs.settings import without_idle
+from art_cl.runs.settings import MAX_JOBS, without_idle
 from art_cl.runs.single import Destination, run_single
 
 ARMS = ("clean", "noise", "poisoned", "defended", "defended-clean")

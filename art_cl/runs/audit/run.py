@@ -16,7 +16,6 @@ from art_cl.defences.seal.seals import Seals
 from art_cl.devices import find_device
 from art_cl.errors import InputError
 from art_cl.estimators.model import ContinualModel, Lesson
-from art_cl.learners import Reservoir
 from art_cl.owned_files import OwnedFiles
 from art_cl.progress import Meter, Progress, Tick, shown, silent
 from art_cl.runs.attack.threat import Threat, update
@@ -25,6 +24,7 @@ from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
 from art_cl.runs.audit.verdict import class_accuracies, judged, verdict_on
 from art_cl.runs.audit_spec import AuditSpec
 from art_cl.runs.folders import as_csv
+from art_cl.runs.parts import keep_rows
 from art_cl.runs.pieces import Outcome, Piece, Plan, Record
 from art_cl.runs.results import AuditResult
 from art_cl.runs.settings import without_idle
@@ -90,7 +90,7 @@ def _audit(threat: Threat, case: Case, progress: Progress) -> Outcome:
 def _with_replay(case: Case) -> Chain | None:
     """The model before the batch with replay added, if it has none."""
     learners = case.blueprint.learners
-    if any(isinstance(part.build(), Reservoir) for part in learners):
+    if keep_rows(learners):
         return None
     added = (*learners, Part.of("learner", "replay"))
     return case.with_old_task_closed(replace(case.blueprint, learners=added, engine="auto"))

@@ -20,7 +20,6 @@ from tqdm import tqdm
 from art_cl.errors import InputError
 from art_cl.files import writing
 
-MAX_JOBS = 4096
 Work = Callable[..., Any]
 
 
