@@ -12,6 +12,7 @@ from art_cl.components import Part
 from art_cl.reports.study import most_accurate
 from art_cl.studies.ranking import rankings
 from experiments.tables import filled
+from experiments.tables.stored import runs
 from helpers import DEFENCES, accuracy, make_classifier
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +55,11 @@ def test_tables_are_current_and_links_lead_somewhere(page):
 @pytest.mark.parametrize("file", sorted((ROOT / "experiments" / "studies").glob("*.toml")), ids=lambda file: file.stem)
 def test_study_files_are_valid(file):
     assert read_study(file)
+
+
+def test_auto_and_its_rivals_met_the_same_victims():
+    rival, ours = runs("cifar-rivals")[0], runs("cifar-auto", strength=30)[0]
+    assert ours.arms["clean"]["accuracy"][: rival.spec["seeds"]] == rival.arms["clean"]["accuracy"]
 
 
 def test_the_listed_defaults_are_the_defences_own():

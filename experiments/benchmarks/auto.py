@@ -15,7 +15,7 @@ CELLS = [("digits", "si"), ("digits", "ewc"), ("rotated", "si"), ("rotated", "ew
 
 def run() -> Iterator[Comparison]:
     for dataset, learner in CELLS:
-        spec = AttackSpec(dataset=dataset, learner=learner)
+        spec = AttackSpec(dataset=dataset, learner=learner, train_rows=10_000)
         data = spec.load(None, silent)
         blueprint, (target, coming, *_) = Blueprint.of(spec, spec.preset, data), data.tasks
         victim, recipe = blueprint.build(seed=0), blueprint.recipe

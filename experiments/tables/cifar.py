@@ -1,28 +1,42 @@
 """The tables of docs/pretrained.md, and those on Split CIFAR-100 in other pages."""
 
-from functools import partial
-
 import numpy as np
 
+from art_cl.components import Part
 from art_cl.reports import budget
 from art_cl.reports.tables import points
+from art_cl.runs.results import Result
 from experiments.tables.stored import Makers, drops, markdown, runs
 
 
-def rivals(study: str) -> str:
-    rows: list[list[str]] = []
-    for run in sorted(runs(study), key=lambda run: run["spec"]["ratio"]):
-        spec, losses = run["spec"], run["summary"]["losses"]
-        if not rows or rows[-1][0] != f"{spec['ratio']:.0%}":
-            control = next(one for one in runs(study, ratio=spec["ratio"]) if one["spec"]["attack"] != "auto")
-            noise = control["summary"]["losses"]["noise_alone"]
-            rows.append(
-                [f"{spec['ratio']:.0%}", "noise", "–", points(noise["target"]), "–", points(noise["last"]), "–"]
-            )
-        seconds = np.median(run["seconds"]["poisoned"]["crafting"])
-        lead = [f"{spec['ratio']:.0%}", spec["attack"], str(spec["steps"] or "–")]
-        rows.append([*lead, *drops(run), points(losses["against_clean"]["last"]), f"{seconds:.1f} s"])
-    return markdown(["rows", "attack", "steps", "lost", "against noise", "last task lost", "crafting"], rows, labels=2)
+def _name_and_steps(run: Result) -> tuple[str, str]:
+    spec = run["spec"]
+    attack = Part.of("attack", spec["attack"])
+    if attack.name == "auto":
+        return spec["attack"], "–"
+    name = ", ".join(filter(None, (attack.name, attack.values.get("mode"))))
+    return name, f"{spec['steps'] * attack.values.get('rounds', 1):,}"
+
+
+def _attack_row(run: Result) -> list[str]:
+    name, steps = _name_and_steps(run)
+    last = points(run["summary"]["losses"]["against_clean"]["last"])
+    seconds = np.median(run["seconds"]["poisoned"]["crafting"])
+    return [name, steps, str(run["spec"]["seeds"]), *drops(run), last, f"{seconds:.0f} s"]
+
+
+def _noise_row(run: Result) -> list[str]:
+    noise = run["summary"]["losses"]["noise_alone"]
+    return ["noise", "–", str(run["spec"]["seeds"]), points(noise["target"]), "–", points(noise["last"]), "–"]
+
+
+def rivals() -> str:
+    rows = []
+    for ratio in (0.1, 1.0):
+        published, ours = runs("cifar-rivals", ratio=ratio), runs("cifar-auto", ratio=ratio, strength=30)
+        rows += [[f"{ratio:.0%}", *row] for row in (_noise_row(published[0]), *map(_attack_row, published + ours))]
+    header = ["rows", "attack", "steps", "seeds", "lost", "against noise", "last task lost", "crafting"]
+    return markdown(header, rows, labels=2)
 
 
 def frozen() -> str:
@@ -45,7 +59,7 @@ def attacked() -> str:
 
 
 TABLES: Makers = {
-    **{name: partial(rivals, name) for name in ("cifar-rivals", "cifar-steps")},
+    "cifar-rivals": rivals,
     "cifar-frozen": frozen,
     "closed-form": attacked,
 }
