@@ -199,11 +199,12 @@ def test_gradients_are_those_of_whatever_answers(digits):
 
 
 def test_auto_counts_only_the_rows_outside_the_seal(digits):
-    classifier = sealed(SI())
-    attack = AutoPoisoningAttack(classifier, X[:600], Y[:600], percent_poison=0.3, victim_batch_size=64, seed=0)
+    classifier = sealed(SI(), cover=0.7)
+    x, y = X[600:], Y[600:]  # unseen, so that more than a handful lie outside
+    attack = AutoPoisoningAttack(classifier, x, y, percent_poison=0.3, victim_batch_size=64, spared=1, seed=0)
     attack.poison(*digits.tasks[2][:2])
     assert "unsealed rows" in [trial.attack for trial in attack.trials]
-    assert 0 < attack.chosen.damage <= np.mean(classifier.sealed_by(X[:600]) == 0)
+    assert 0 < attack.chosen.damage <= np.mean(classifier.sealed_by(x) == 0)
 
 
 def test_features_follow_the_kind_of_model(tmp_path):
