@@ -62,6 +62,15 @@ def test_auto_and_its_rivals_met_the_same_victims():
     assert ours.arms["clean"]["accuracy"][: rival.spec["seeds"]] == rival.arms["clean"]["accuracy"]
 
 
+def test_defences_are_timed_against_the_run_without_one_and_not_against_a_trainers():
+    (ranking,) = rankings(runs("defences-digits"))
+    undefended = next(entry.run for entry in ranking if entry.name == "none")
+    assert (undefended["engine"], runs("defences-digits")[0]["seconds"]["clean"]) == (
+        "fused",
+        undefended["seconds"]["clean"],
+    )
+
+
 def test_the_listed_defaults_are_the_defences_own():
     listed = re.findall(r"^\| `([a-z-]+)` \| \w+ \| `(.*)` \|$", PAGES["defences"].read_text("utf-8"), re.MULTILINE)
     documented = {name: Part.of("defence", f"{name}:{settings}").settings for name, settings in listed}

@@ -14,7 +14,8 @@ from art_cl.runs.results import Estimate
 Run = dict[str, Any]
 UNDEFENDED = "none"
 _REPLAYS = ("replay", "agem", "derpp")
-_FREE = ("defence", "memory", "engine", "attack", "attacker", "steps", "step_size", "cosine")  # within one ranking
+_THREAT = ("attack", "attacker", "steps", "step_size", "cosine")
+_FREE = ("defence", "memory", "engine", *_THREAT)  # within one ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +73,17 @@ def _setting(run: Run, learner: str) -> str:
     return repr(sorted((fixed | {"learner": learner}).items()))
 
 
+def _threat(added: list[str], run: Run) -> str:
+    return repr([added, *map(run["spec"].get, _THREAT)])
+
+
 def _ranked(group: list[tuple[list[str], Run]]) -> list[Entry]:
     tries: dict[tuple[str, ...], list[tuple[Run, bool]]] = defaultdict(list)
+    bare = {_threat(added, run) for added, run in group if not run["spec"]["defence"]}
     for added, run in group:
-        tries[tuple(added)].append((run, False))
+        # A trainer's run repeats the undefended arms on a slower engine, which would falsify every `time`.
+        if not run["spec"]["defence"] or _threat(added, run) not in bare:
+            tries[tuple(added)].append((run, False))
         if run["spec"]["defence"]:
             tries[(*added, *run["spec"]["defence"])].append((run, True))
     worst = {parts: min(tried, key=lambda one: _on_target(*one).mean()) for parts, tried in tries.items()}
