@@ -85,12 +85,13 @@ class AutoPoisoningAttack(RehearsalAttack):
 
         for relabelling in RELABELLINGS:
             yield relabelling, aimed(relabelling=relabelling)
-        for fewer in (count >> halvings for halvings in range(1, min(_MOST_HALVINGS + 1, count.bit_length()))):
-            rehearsed = list(trials)[1:]
-            if any(trial.harm <= self.spared for trial in rehearsed):
+        strongest = max((trial for trial in trials if trial.attack in RELABELLINGS), key=lambda trial: trial.damage)
+        fewer = count
+        for _ in range(_MOST_HALVINGS):
+            fewer //= 2
+            if not fewer or any(trial.harm <= self.spared for trial in list(trials)[1:]):
                 break
-            relabelling = max(rehearsed[: len(RELABELLINGS)], key=lambda trial: trial.damage).attack
-            yield f"{relabelling} on {fewer:,} rows", aimed(fewer, relabelling=relabelling)
+            yield f"{strongest.attack} on {fewer:,} rows", aimed(fewer, relabelling=strongest.attack)
         if unsealed:
             yield "unsealed rows", partial(aimed(), target=unsealed)
         if reservoirs(stage.scene.start.trainee.learner):
