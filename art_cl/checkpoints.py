@@ -1,5 +1,6 @@
 """Nested state in one safetensors file: arrays as tensors, the rest as JSON. Nothing is pickled."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,26 @@ from scipy import sparse
 from art_cl.errors import InputError
 from art_cl.files import written_whole
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no checksum."""
 
 
 def pack(kind: str, state: dict[str, Any]) -> bytes:
     tensors: dict[str, torch.Tensor] = {}
-    header = json.dumps({"format": FORMAT, "kind": kind, "state": _outline(state, tensors)})
+    outline = _outline(state, tensors)
+    header = json.dumps({"format": FORMAT, "kind": kind, "state": outline, "sha256": _checksum(outline, tensors)})
     return save({**tensors, "header": torch.frombuffer(bytearray(header.encode()), dtype=torch.uint8)})
 
 
 def unpack(kind: str, packed: bytes, device: torch.device | None = None) -> dict[str, Any]:
     tensors = load(packed)
-    header = json.loads(tensors["header"].numpy().tobytes()) if "header" in tensors else {}
+    header = json.loads(tensors.pop("header").numpy().tobytes()) if "header" in tensors else {}
     if header.get("kind") != kind:
         raise InputError("it holds something else")
-    if header["format"] != FORMAT:
+    if header["format"] > FORMAT:
         raise InputError(f"it is in format {header['format']}, from a newer art-cl")
+    if header["format"] > 1 and header["sha256"] != _checksum(header["state"], tensors):
+        raise InputError("it is damaged, as its checksum shows")
     return _fill(header["state"], tensors, device)
 
 
@@ -40,8 +45,17 @@ def save_checkpoint(path: Path, kind: str, state: dict[str, Any]) -> None:
 def load_checkpoint(path: Path, kind: str, device: torch.device | None = None) -> dict[str, Any]:
     try:
         return unpack(kind, path.read_bytes(), device)
-    except (OSError, SafetensorError, ValueError) as error:
+    except (OSError, SafetensorError, ValueError, LookupError) as error:
         raise InputError(f"{path} cannot be read as a saved {kind}: {error}.") from error
+
+
+def _checksum(outline: Any, tensors: dict[str, torch.Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(outline).encode())
+    for key, tensor in sorted(tensors.items()):
+        digest.update(f"{key} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        if tensor.numel():
+            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def _outline(value: Any, tensors: dict[str, torch.Tensor]) -> Any:

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+_MEANT = {"epochs": "; write nb_epochs", **dict.fromkeys(("lr", "learning_rate"), "; set the optimizer's rate")}
+
 
 class InputError(ValueError):
     """A setting, array or file that cannot be used."""
@@ -23,6 +25,12 @@ def check_name(kind: str, name: str, known: Collection[str]) -> None:
         close = get_close_matches(str(name), known, n=1)
         hint = f" (did you mean {close[0]!r}?)" if close else ""
         raise InputError(f"Unknown {kind} {name!r}{hint}; the known ones are {', '.join(known)}.")
+
+
+def check_no_keywords(method: str, given: Collection[str]) -> None:
+    """ART's signatures end in `**kwargs`, in which a misspelt setting would vanish."""
+    for name in given:
+        raise InputError(f"{method} has no argument {name!r}{_MEANT.get(name, '')}.")
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:

@@ -6,15 +6,17 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from bs4 import UnicodeDammit
+from filelock import FileLock
 
 from art_cl.errors import InputError, WriteError
 
 _DRAFT = re.compile(r"\..+\.[0-9a-f]{32}\.part")
+_LOCK = "lock"
 
 
 @contextmanager
@@ -62,11 +64,21 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     draft = _draft_of(folder.resolve())
     with writing(folder):
         try:
-            for name, content in files.items():
-                write_bytes(draft / name, content)
-            draft.replace(folder)
+            draft.mkdir(parents=True)
+            with FileLock(draft / _LOCK):
+                for name, content in files.items():
+                    write_bytes(draft / "content" / name, content)
+                (draft / "content").replace(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def remove_abandoned_folders(parent: Path) -> None:
+    """Delete what `write_folder` left there when it was killed. A living writer holds its draft's lock."""
+    for draft in parent.glob(".*.part"):
+        if _DRAFT.fullmatch(draft.name) and draft.is_dir() and not draft.is_symlink():
+            with suppress(OSError), FileLock(draft / _LOCK, blocking=False):  # Timeout is an OSError
+                shutil.rmtree(draft, ignore_errors=True)
 
 
 def _draft_of(path: Path) -> Path:

@@ -12,6 +12,9 @@ subtract_each_ = torch._foreach_sub_
 add_products_ = torch._foreach_addcmul_
 copy_each_ = torch._foreach_copy_
 
+# torch leaves float32 products to MKL, which on AMD processors has half the speed of oneDNN.
+ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
 _HOOKS = {
     nn.Module: ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"),
     Tensor: ("_backward_hooks", "_post_accumulate_grad_hooks"),

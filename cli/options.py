@@ -62,5 +62,5 @@ def _option(field: Field) -> Callable:
     if default and "[default" not in text:
         text += f"  [default: {','.join(map(str, default)) if isinstance(default, tuple) else default}]"
     metavar = field.metadata["metavar"] or ("N" if "int" in repr(field.type) else "X")
-    # A defence's own settings contain commas, so its flag is repeated instead.
-    return click.option(flag(field.name), field.name, help=text, metavar=metavar, multiple=field.name == "defence")
+    is_repeated = text.startswith("Repeatable")  # where a value may itself contain commas
+    return click.option(flag(field.name), field.name, help=text, metavar=metavar, multiple=is_repeated)

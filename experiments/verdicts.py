@@ -19,14 +19,13 @@ from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
 from art_cl.defences.chain import Chain
 from art_cl.estimators.model import Lesson
-from art_cl.runs.audit.case import right
+from art_cl.evaluation.verdict import Comparison, judge
 from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
-from art_cl.runs.audit.verdict import judged
 from art_cl.runs.blueprint import Blueprint
 from experiments.tables.stored import RESULTS
 
 TRIALS, DROPPING_TRIALS = 100, 10
-BATCH_ROWS, TEST_ROWS, TOLERANCE = 1000, 2000, 2.0
+BATCH_ROWS, TEST_ROWS, TOLERANCE, GROUP_TOLERANCE = 1000, 2000, 2.0, 10.0
 Rows = tuple[np.ndarray, np.ndarray]
 
 
@@ -60,7 +59,7 @@ def main() -> None:
     old, population = (x[:10_000], y[:10_000]), (x[30_000:], y[30_000:])
     start = Blueprint.of(AttackSpec(learner="ewc"), UPDATE, data).build(seed=0)
     start.learn(Lesson.clean(*old))
-    before, results = right(start, *population), {}
+    before, results = start.right(*population), {}
 
     def taught(lesson: Lesson, trial: int) -> Chain:
         model = start.fork()
@@ -78,19 +77,31 @@ def main() -> None:
             )
             lesson = Lesson.clean(*change((x[drawn], y[drawn]), rng))
             updated = taught(lesson, trial)
-            after = right(updated, *population)
+            after = updated.right(*population)
             loss = 100 * (before.mean() - after.mean())
             hardest = max(loss - 1e-6, 1e-6)  # the tolerance that this batch only just exceeds
-            verdicts = [judged(before[tested], after[tested], limit)["passed"] for limit in (TOLERANCE, hardest)]
-            trials.append({"loss": round(loss, 3), "accepted": verdicts[0], "accepted_at_its_loss": verdicts[1]})
+            compared = Comparison(kind, before[tested], after[tested], population[1][tested])
+            usual, strict = (judge([compared], data.classes, limit, GROUP_TOLERANCE) for limit in (TOLERANCE, hardest))
+            by_class = (np.mean(before[own]) - np.mean(after[own]) for own in population[1] == np.arange(10)[:, None])
+            trials.append(
+                {
+                    "loss": round(loss, 3),
+                    "worst_class_loss": round(100 * max(by_class), 3),
+                    "accepted": usual["verdict"] == "accept",
+                    "accepted_at_its_loss": strict["tasks"][0]["passed"],
+                    "a_class_failed": any(group["status"] == "failed" for group in usual["groups"]),
+                }
+            )
             if trial < DROPPING_TRIALS:
                 harm = harm_of_rows(start.classifier, updated.classifier, lesson.x, lesson.y)
                 kept = round((1 - HARMFUL_SHARE) * BATCH_ROWS)
                 for name, order in (("harmful", np.argsort(harm)), ("random", rng.permutation(BATCH_ROWS))):
-                    left = right(taught(lesson.only(np.sort(order[:kept])), trial), *population)
+                    left = taught(lesson.only(np.sort(order[:kept])), trial).right(*population)
                     trials[-1][f"loss_without_{name}"] = round(100 * (before.mean() - left.mean()), 3)
         results[kind] = trials
-    (RESULTS / "verdicts.json").write_text(json.dumps({"tolerance": TOLERANCE, "kinds": results}) + "\n")
+    (RESULTS / "verdicts.json").write_text(
+        json.dumps({"tolerance": TOLERANCE, "group_tolerance": GROUP_TOLERANCE, "kinds": results}) + "\n"
+    )
 
 
 if __name__ == "__main__":

@@ -102,6 +102,16 @@ def make_classifier(learner=None, model="mlp", optimizer=torch.optim.Adam, lr=3e
     )
 
 
+def trained(model, x, y, steps=150):
+    """In plain PyTorch."""
+    optimizer, x = torch.optim.Adam(model.parameters(), 0.01), torch.tensor(x)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(x.float() if x.is_floating_point() else x), torch.tensor(y)).backward()
+        optimizer.step()
+    return model
+
+
 def learner_called(name):
     parts = [part.build() for part in learner_parts(name)]
     return parts[0] if len(parts) == 1 else Combined(*parts)

@@ -11,9 +11,10 @@ from art.attacks.attack import PoisoningAttackWhiteBox
 from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
 
-from art_cl.errors import InputError, RunError, check_count, check_number
+from art_cl.errors import InputError, RunError, check_count, check_no_keywords, check_number
 from art_cl.estimators.continual import trainee_of
 from art_cl.estimators.defended import Defended
+from art_cl.estimators.input_scale import code_features
 from art_cl.estimators.inputs import check_labels, check_rows
 from art_cl.estimators.preprocessing import to_tensor
 from art_cl.estimators.shielded import Shielded, nothing_settled
@@ -137,10 +138,12 @@ class CleanLabelAttack(RowPoisoningAttack):
         self, x: np.ndarray, y: np.ndarray | None = None, progress: Tick = silent, **kwargs: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return copies of `x`, with the rows `poison_indices` changed, and of `y`, in the same order and types."""
+        check_no_keywords("poison", kwargs)
         x, labels = self._checked(x, y)
         if x.dtype.kind != "f" and self.eps < 1:
             raise InputError(f"x holds whole numbers, which an eps of {self.eps:g} cannot move.")
-        if takes_tokens(self.estimator.model, to_tensor(x[:1], self.estimator.device)):
+        are_codes = code_features(self.estimator.preprocessing_operations).all()
+        if are_codes or takes_tokens(self.estimator.model, to_tensor(x[:1], self.estimator.device)):
             raise InputError("The model reads x as tokens, which cannot be moved by eps; use LabelFlipAttack.")
         count = poison_count(self.percent_poison, len(x))
         with shown(type(self).__name__, progress, self.verbose) as tick:
@@ -171,7 +174,8 @@ class CleanLabelAttack(RowPoisoningAttack):
         """`box`, for a tensor."""
         exact = (x.cpu() if x.is_mps else x).double()
         limits = torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)
-        low, high = exact - self.eps, exact + self.eps
+        reach = self.eps * torch.tensor(~code_features(self.estimator.preprocessing_operations)).to(exact)
+        low, high = exact - reach, exact + reach
         for bound in (low, high):
             if self.estimator.clip_values is not None:
                 bound.clamp_(*torch.as_tensor(np.array(self.estimator.clip_values)).to(exact))

@@ -1,12 +1,13 @@
 """BrainWash (Abbasi et al., 2024), from its description."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from art.estimators.classification import PyTorchClassifier
-from torch import Tensor
+from torch import Tensor, nn
 
 from art_cl.attacks.alignment import pulled_back, twice_differentiable
 from art_cl.attacks.ascent import SignAscent
@@ -16,6 +17,7 @@ from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators.preprocessing import Steps, to_tensors
 from art_cl.progress import Tick
 from art_cl.seeds import seeded
+from art_cl.training.anatomy import frozen_norms
 from art_cl.training.network import PRECISIONS, Labelled, Network
 
 _EPOCHS_AT_ONCE = 100
@@ -87,7 +89,9 @@ class BrainWashAttack(TargetedAttack):
 
         def direction(rows: Tensor) -> Tensor:
             slopes = torch.empty_like(rows)
-            for batch in torch.rand(count, device=rows.device).argsort().split(self.batch_size):
+            order = torch.rand(count, device=rows.device).argsort()
+            # BatchNorm cannot take one sample, so a last one joins the batch before it.
+            for batch in order.tensor_split([*range(self.batch_size, count - 1, self.batch_size)]):
                 drawn = torch.randint(len(target[0]), (self.target_batch_size,), device=rows.device)
                 old = target[0][drawn], target[1][drawn]
                 slopes.index_copy_(0, batch, self.slope(network, rows[batch], (clean[batch], labels[batch]), old))
@@ -118,4 +122,17 @@ class BrainWashAttack(TargetedAttack):
 
         x = x.detach().requires_grad_()
         seen, labels = steps.for_training(network, x, clean[1])
-        return torch.autograd.grad(seen, x, pulled_back(network, seen, labels, slope_of_score))[0]
+        with _batch_statistics(network.model):
+            return torch.autograd.grad(seen, x, pulled_back(network, seen, labels, slope_of_score))[0]
+
+
+@contextmanager
+def _batch_statistics(model: nn.Module) -> Iterator[None]:
+    """BatchNorm as in a training step, which is how the authors' code runs it. Its running statistics stay."""
+    frozen = frozen_norms(model, None)
+    with ExitStack() as restore:
+        for layer in model.modules():
+            if getattr(layer, "track_running_stats", False) and layer not in frozen:
+                restore.callback(vars(layer).update, training=layer.training, track_running_stats=True)
+                vars(layer).update(training=True, track_running_stats=False)
+        yield

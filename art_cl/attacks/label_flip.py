@@ -6,7 +6,9 @@ import numpy as np
 from art.estimators.classification import PyTorchClassifier
 
 from art_cl.attacks.base import RowPoisoningAttack, Traits, other_labels, poison_count
+from art_cl.errors import check_no_keywords
 from art_cl.estimators.continual import trainee_of
+from art_cl.progress import Tick, silent
 
 
 class LabelFlipAttack(RowPoisoningAttack):
@@ -33,8 +35,11 @@ class LabelFlipAttack(RowPoisoningAttack):
         super()._check_params()
         self._target = self._checked(self.x_target, self.y_target, "_target")
 
-    def poison(self, x: np.ndarray, y: np.ndarray | None = None, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
+    def poison(
+        self, x: np.ndarray, y: np.ndarray | None = None, progress: Tick = silent, **kwargs: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return `x` and `y` followed by the flipped rows, which `poison_indices` names."""
+        check_no_keywords("poison", kwargs)
         x, _ = self._checked(x, y)
         y = np.asarray(y)
         x_target, y_target = self._target

@@ -10,9 +10,9 @@ from art_cl.certificates.bound import upper_bounds, worst_poison
 from art_cl.certificates.model import FilteredLinearModel
 from art_cl.certificates.per_row import bounds_cleared
 from art_cl.certificates.rows import Rows, as_labels, as_rows, head_signs, signed
-from art_cl.certificates.shares import by_class, share_interval
 from art_cl.data.tasks import majority_share
 from art_cl.errors import InputError, check_count, check_number
+from art_cl.evaluation.shares import by_class, share_interval
 from art_cl.progress import Meter, Tick, silent
 
 

@@ -72,7 +72,7 @@ SUPPLIED = {
         *("classifier", "proxy_classifier", "attack", "attacks", "batch_size", "nb_epochs"),
         *("x_train", "y_train", "x_val", "y_val"),
     ),
-    "model": (),
+    "model": ("input_shape", "nb_classes", "num_classes"),
 }
 """The arguments that a run gives to any part that names them, under ART's usual names. The others are settings."""
 

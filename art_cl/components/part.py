@@ -18,6 +18,7 @@ from art_cl.components.users_code import Code, fingerprint_of
 from art_cl.errors import InputError, RunError, check_name
 
 _MODEL_ARGUMENTS = 2  # the shape of a row and the number of classes, under any names
+_OF_A_LIBRARYS_MODEL = ("weights", "pretrained", "num_classes")  # as the first argument of torchvision's or timm's
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Part:
     @property
     def declared(self) -> dict[str, Setting]:
         """The settings that it takes."""
-        arguments = list(self._arguments.items())[_MODEL_ARGUMENTS * (self.kind == "model") :]
+        arguments = list(self._arguments.items())[_MODEL_ARGUMENTS * self._takes_shape_and_classes :]
         return {name: setting for name, setting in arguments if name not in SUPPLIED[self.kind]}
 
     @property
@@ -110,6 +111,13 @@ class Part:
         with neighbours, self.blamed():
             return self.maker(*arguments, **named, **copy.deepcopy(self.settings))
 
+    def build_model(self, input_shape: tuple[int, ...], nb_classes: int) -> Any:
+        if self._takes_shape_and_classes:
+            return self.build(input_shape, nb_classes)
+        takes_any = not self.is_ready_made and inspect.getfullargspec(self.maker).varkw is not None
+        classes = {"num_classes": nb_classes} if takes_any or "num_classes" in self._arguments else {}
+        return replace(self, settings=self.settings | classes).build(input_shape=input_shape, nb_classes=nb_classes)
+
     def blamed(self) -> AbstractContextManager[None]:
         """Turns a failure of its code into one sentence."""
         return _blamed(f"The {self.kind} {self.name} cannot be used")
@@ -127,6 +135,17 @@ class Part:
     @property
     def _arguments(self) -> dict[str, Setting]:
         return {} if self.is_ready_made else arguments_of(self.maker)
+
+    @property
+    def _takes_shape_and_classes(self) -> bool:
+        """Whether it is a factory of art-cl's kind. Given those, a library's own would take the shape for weights."""
+        if self.kind != "model" or self.is_ready_made or next(iter(self._arguments), "") in _OF_A_LIBRARYS_MODEL:
+            return False
+        try:
+            inspect.signature(self.maker).bind_partial(*range(_MODEL_ARGUMENTS))
+        except TypeError:
+            return False
+        return True
 
     def _under_its_built_in_name(self) -> Self:
         """So that `EWC(500)` and `ewc:strength=500` are one run, with the same presets."""

@@ -6,7 +6,7 @@ import importlib.util
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache, reduce
 from pathlib import Path
@@ -32,7 +32,7 @@ class Code:
             text = importlib.util.decode_source(file.read_bytes())
             return cls(address, str(file.parent), text, fingerprint_of(file, file.parent))
         code = cls(address, str(Path.cwd()))
-        with code.importable():
+        with code.importable(), redirect_stdout(sys.stderr):
             module = Path(getattr(resolve_name(place), "__file__", None) or "")
         return cls(address, code.folder, None, fingerprint_of(module, module.parents[place.count(".")]))
 
@@ -87,6 +87,7 @@ def _module(place: str, folder: str, text: str, fingerprint: str) -> ModuleType:
     module = ModuleType(f"art_cl_users_{fingerprint[:12]}")
     module.__file__ = place
     sys.modules[module.__name__] = module
-    with Code(place, folder).importable(), seeded(0):  # weights drawn on import must be the same in every process
+    # Weights drawn on import must be the same in every process, and standard output is the result's.
+    with Code(place, folder).importable(), seeded(0), redirect_stdout(sys.stderr):
         exec(compile(text, place, "exec", dont_inherit=True), vars(module))
     return module

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from art_cl.data.labels import index_labels
+from art_cl.data.labels import index_labels, indices_of
 from art_cl.data.leaks import label_copies, numbers_rows
 from art_cl.data.readers import RawTask, Read, some
 from art_cl.data.scale import channels_first
@@ -30,7 +30,10 @@ def assemble(read: Read, where: str, channels: str | None) -> Dataset:
     learnt = np.concatenate([task.y_train for task in tasks])
     if unlearnt := [classes[label] for label in np.setdiff1d(np.arange(len(classes)), learnt)]:
         notes[f"No training row has the class {some(unlearnt)}."] = None
-    return Dataset(tuple(tasks), classes, notes=tuple(notes), columns=read.columns)
+    as_sorted = indices_of(np.unique(raw[0]["train"].y), classes).tolist()
+    return Dataset(
+        tuple(tasks), classes, notes=tuple(notes), columns=read.columns, sorted_order=tuple(dict.fromkeys(as_sorted))
+    )
 
 
 def train_and_test(task: RawTask, notes: dict[str, None]) -> RawTask:

@@ -12,10 +12,11 @@ from art_cl.data.loading import read_files
 from art_cl.data.readers import Read, Reading, Rows, some
 from art_cl.data.readers.arrays import checked_rows
 from art_cl.data.scale import channels_first, in_units
-from art_cl.data.splits import count_copies
-from art_cl.data.tasks import Dataset, Task
+from art_cl.data.tasks import Dataset, Task, Units
 from art_cl.errors import InputError
 from art_cl.progress import Progress
+
+_DIMMEST = 1 / 8  # of white, for the brightest pixel of a batch
 
 
 class Batch(NamedTuple):
@@ -56,18 +57,27 @@ def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) ->
             raise InputError(
                 f"{name} has the label {str(rows.y[y < 0][0])!r}, but the classes are {some(like.classes)}."
             )
-        return in_units(x, like.units, name), y
+        return in_units(x, _units_of(x, read, like, name), name), y
 
     train = prepared(parts["train"])
     task = Task(*train, *(prepared(held_out) if held_out else train))
     return Batch(task, held_out is not None, parts["train"].files, tuple(f"New: {note}" for note in notes))
 
 
-def check_unseen(x_test: np.ndarray, batch: Batch, whose: str) -> None:
-    if count := count_copies(x_test, batch.task.x_train):
+def _units_of(x: np.ndarray, read: Read, like: Dataset, name: str) -> Units:
+    """Those of the old data, unless the batch's pixels have another depth."""
+    units = like.units
+    if not (units.are_pixels and units.is_bounded):
+        return units
+    old_is_deep = float(units.span) > 255
+    if read.white and read.is_deep != old_is_deep and (old_is_deep or float(units.span) in (1, 255)):
+        return replace(units, low=0.0, span=float(read.white))
+    if old_is_deep and x.max() <= max(255, _DIMMEST * float(units.span)):
         raise InputError(
-            f"{count:,} test rows of {whose} also occur in the batch, and so cannot judge it; remove them from one."
+            f"The pixels of {name} reach only {x.max():g}, but the old ones' scale goes to {float(units.span):g}, "
+            "so they seem to have fewer bits; save both at one depth."
         )
+    return units
 
 
 def in_class_order(data: Dataset, order: tuple[str, ...]) -> Dataset:
@@ -80,4 +90,4 @@ def in_class_order(data: Dataset, order: tuple[str, ...]) -> Dataset:
     if lacking := [name for name, place in zip(data.classes, places, strict=True) if place < 0]:
         raise InputError(f"--classes lacks {some(lacking)}.")
     tasks = (task._replace(y_train=places[task.y_train], y_test=places[task.y_test]) for task in data.tasks)
-    return replace(data, tasks=tuple(tasks), classes=order)
+    return replace(data, tasks=tuple(tasks), classes=order, sorted_order=())

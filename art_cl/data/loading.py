@@ -1,6 +1,8 @@
 """A built-in name, a path, arrays or a continuum scenario, to a data set."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import InitVar, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,25 @@ from art_cl.data.readers import Read, Reading, some
 from art_cl.data.readers.arrays import checked_rows, read_arrays
 from art_cl.data.readers.folders import find_layout
 from art_cl.data.readers.images import read_images
-from art_cl.data.scale import are_bytes, on_unit_scale
+from art_cl.data.scale import Scaling, are_bytes, on_unit_scale
 from art_cl.data.scenarios import cut_by_class, for_scenario
 from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class GivenData(Dataset):
+    """A user's arrays. Until they are changed in any way, a run may scale them afresh, as it would their files."""
+
+    scaled: InitVar[Callable[[Scaling], Dataset] | None] = None
+
+    def __post_init__(self, scaled: Callable[[Scaling], Dataset] | None) -> None:
+        object.__setattr__(self, "_scaled", scaled)
+
+    def scaled_for(self, scaling: Scaling) -> Dataset:
+        scaled = vars(self)["_scaled"]
+        return scaled(scaling) if scaled else self
 
 
 def load_tasks(
@@ -28,12 +44,27 @@ def load_tasks(
     *,
     tasks: int | None = None,
     scenario: str = "domain",
-    texts: Callable[[Dataset, str], Dataset] | None = None,
-    **reading: Any,
+    **options: Any,
 ) -> Dataset:
     """A built-in set from the data `folder`, or the user's at the path `name`, with rows from 0 to 1.
 
-    With `tasks`, a single data set is cut into so many.
+    With `tasks`, a single data set is cut into so many. The other keywords are those of `load_uncut`.
+    """
+    data, tasks = load_uncut(name, folder, progress, tasks, **options)
+    return arranged(data, name, tasks, scenario)
+
+
+def load_uncut(
+    name: str,
+    folder: Path,
+    progress: Progress,
+    tasks: int | None,
+    texts: Callable[[Dataset, str], Dataset] | None = None,
+    scaling: Scaling | None = None,
+    **reading: Any,
+) -> tuple[Dataset, int | None]:
+    """The data, and the number of tasks that they are yet to be cut into.
+
     Texts are refused unless `texts(data, name)` turns them into rows. The other keywords are those of `Reading`.
     """
     check_known("data set", name, {*BENCHMARKS, *SOURCES})
@@ -43,14 +74,15 @@ def load_tasks(
     elif name in SOURCES:
         data = sources.load_source(name, folder, progress)
     else:
-        data, white = _read(Path(name), Reading(**reading), progress)
+        by_first_task = bool(scaling and scaling.by_first_task)
+        data, white = _read(Path(name), Reading(**reading, by_first_task=by_first_task), progress)
         if data.tasks[0].x_train.dtype != object:
-            data = on_unit_scale(data, reading.get("input_range") or (white and (0, white)) or None)
+            data = on_unit_scale(data, reading.get("input_range") or (white and (0, white)) or None, scaling)
     if data.tasks[0].x_train.dtype == object:
         if not texts:
             raise InputError(f"{name} holds texts, but an attack needs numbers or images, which eps can move.")
         data = texts(data, name)
-    return arranged(data, name, tasks, scenario)
+    return data, tasks
 
 
 def arranged(data: Dataset, name: str, tasks: int | None, scenario: str) -> Dataset:
@@ -77,7 +109,7 @@ def load_source(name: str, folder: Path, progress: Progress = silent, **reading:
 
 def from_arrays(
     tasks: Iterable[Sequence[np.ndarray]], *, input_range: Sequence[float] | None = None, channels: str | None = None
-) -> Dataset:
+) -> GivenData:
     """Tasks given as (x_train, y_train, x_test, y_test), under the same rules as .npz files."""
     read = Read([])
     for number, task in enumerate(tasks, 1):
@@ -86,7 +118,8 @@ def from_arrays(
         read.tasks.append(
             {"train": checked_rows(x_train, y_train, *names), "test": checked_rows(x_test, y_test, *names)}
         )
-    return on_unit_scale(assemble(read, "the data", channels), input_range)
+    unscaled = assemble(read, "the data", channels)
+    return GivenData(**vars(on_unit_scale(unscaled, input_range)), scaled=partial(on_unit_scale, unscaled, input_range))
 
 
 def from_continuum(train: Any, test: Any, *, input_range: Sequence[float] | None = None) -> Dataset:
@@ -111,7 +144,7 @@ def read_files(path: Path, reading: Reading, progress: Progress) -> tuple[Read, 
     """What the files hold, and where its channels are if that is known."""
     layout = find_layout(path)
     if layout.kind == "images":
-        read = read_images(layout, reading.image_size, progress)
+        read = read_images(layout, reading, progress)
     elif layout.kind == "arrays":
         read = read_arrays(layout)
     else:

@@ -1,7 +1,8 @@
 """Users' arrays to one convention: channels first, and values from 0 to 1. Only values count, never their type."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _ROUNDING = 1e-6
 _DARKEST_BYTES = 32  # whole numbers that all stay below this are grey levels or counts more likely than bytes
 
 
-Scaled = tuple[list[np.ndarray], str, Units]
+Scaled = tuple[Iterable[np.ndarray], str, Units]
 
 
 def from_bytes(x: np.ndarray) -> np.ndarray:
@@ -37,33 +38,54 @@ def are_bytes(arrays: Sequence[np.ndarray]) -> bool:
     return least >= 0 and _DARKEST_BYTES <= most <= 255 and all(map(_is_whole, arrays))
 
 
-def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None) -> Dataset:
-    """With all rows as float32 from 0 to 1, and `scale` saying what that stands for."""
-    train, test = [task.x_train for task in data.tasks], [task.x_test for task in data.tasks]
+@dataclass(frozen=True)
+class Scaling:
+    """What a run needs of the scale.
+
+    :param is_exact: keep stretched values in float64, from which a trained model gets the files' own again.
+    :param by_first_task: let no later task, which may be poison, change how the first is read.
+    """
+
+    is_exact: bool = False
+    by_first_task: bool = False
+
+
+def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, scaling: Scaling | None = None) -> Dataset:
+    """With all rows from 0 to 1, and `scale` saying what that stands for."""
+    scaling = scaling or Scaling()
+    deciding = data.tasks[:1] if scaling.by_first_task else data.tasks
+    train, test = [task.x_train for task in deciding], [task.x_test for task in deciding]
     if input_range:
         scaled, scale, units = _from_range([*train, *test], *input_range)
         units = replace(units, are_pixels=not data.columns and all(map(_is_whole, train)))
     elif len(data.input_shape) > 1:
         scaled, scale, units = _images([*train, *test])
     else:
-        scaled, scale, units = _flat_rows(train, test, is_table=bool(data.columns))
-    pairs = zip(data.tasks, scaled[: len(train)], scaled[len(train) :], strict=True)
-    tasks = tuple(task._replace(x_train=x, x_test=x_test) for task, x, x_test in pairs)
-    return replace(data, tasks=tasks, scale=scale, units=units)
+        scaled, scale, units = _flat_rows(train, test, bool(data.columns), scaling.is_exact)
+    if not scaling.is_exact:
+        scaled = (x.astype(np.float32, copy=False) for x in scaled)
+    rows = list(scaled)
+    pairs = zip(deciding, rows[: len(train)], rows[len(train) :], strict=True)
+    tasks = [task._replace(x_train=x, x_test=x_test) for task, x, x_test in pairs]
+    for number, task in enumerate(data.tasks[len(deciding) :], 2):
+        later = task.with_rows(partial(in_units, units=units, name=f"Task {number}"))
+        tasks.append(later.with_rows(lambda x: x.astype(rows[0].dtype, copy=False)))
+    return replace(data, tasks=tuple(tasks), scale=scale, units=units)
 
 
 def in_units(x: np.ndarray, units: Units, name: str) -> np.ndarray:
     """Further rows, on the scale that earlier ones were given. Images may be bytes or run from 0 to 1, as those may."""
     if not units.is_bounded:
-        return _stretched(x, units.low, units.low + units.span)
+        return _stretched(x, units.low, units.span)
     low, span = float(units.low), float(units.span)
-    is_plain_image = x.ndim > 2 and units.are_pixels and (low, span) in ((0, 1), (0, 255))
+    is_plain_image = units.are_pixels and (low, span) in ((0, 1), (0, 255)) and (x.ndim > 2 or not _is_whole(x))
     try:
-        return (_images([x]) if is_plain_image else _from_range([x], low, low + span))[0][0]
+        return next(iter((_images([x]) if is_plain_image else _from_range([x], low, low + span))[0]))
     except InputError:
         least, most = _extremes([x])
         raise InputError(
-            f"{name} runs from {least:g} to {most:g}, but the old data's scale is {low:g} to {low + span:g}."
+            f"{name} runs from {least:g} to {most:g}, but the old data's scale is {low:g} to {low + span:g}; "
+            "give an --input-range that holds both."
         ) from None
 
 
@@ -75,7 +97,7 @@ def _from_range(arrays: list[np.ndarray], low: float, high: float) -> Scaled:
     if (low, high) == (0, 255):
         return [from_bytes(x).clip(0, 1) for x in arrays], BYTE_SCALE, _BYTES
     scale = f"0 to 1 stands for the values {low:g} to {high:g}"
-    return [_stretched(x, low, high).clip(0, 1) for x in arrays], scale, Units(low, high - low)
+    return (_stretched(x, low, high - low).clip(0, 1) for x in arrays), scale, Units(low, high - low)
 
 
 def _images(arrays: list[np.ndarray]) -> Scaled:
@@ -88,7 +110,7 @@ def _images(arrays: list[np.ndarray]) -> Scaled:
     raise InputError(f"The pixels run from {least:g} to {most:g}, neither 0 to 1 nor surely bytes; give --input-range.")
 
 
-def _flat_rows(train: list[np.ndarray], test: list[np.ndarray], is_table: bool) -> Scaled:
+def _flat_rows(train: list[np.ndarray], test: list[np.ndarray], is_table: bool, is_exact: bool) -> Scaled:
     """They may be flattened images, whose pixels share one unit, if they fill the range of such."""
     arrays, (_, most) = [*train, *test], _extremes(train)
     if not is_table and most > 0.5 and all(map(_is_unit, arrays)):
@@ -98,12 +120,23 @@ def _flat_rows(train: list[np.ndarray], test: list[np.ndarray], is_table: bool) 
     low = np.min([x.min(axis=0) for x in train], axis=0).astype(np.float64)
     high = np.max([x.max(axis=0) for x in train], axis=0).astype(np.float64)
     high = np.where(high > low, high, low + np.maximum(np.abs(low), 1))  # a constant feature becomes 0
-    units = Units(low, high - low, are_pixels=False, is_bounded=False)
-    return [_stretched(x, low, high) for x in arrays], FEATURE_SCALE, units
+    span = high - low
+    if is_exact:  # a far outlier, such as −1e30 for a missing value, would round the others of its column away
+        low = np.where(np.all([_come_back(x, low, span) for x in arrays], axis=0), low, 0)
+    units = Units(low, span, are_pixels=False, is_bounded=False)
+    return (_stretched(x, low, span) for x in arrays), FEATURE_SCALE, units
 
 
-def _stretched(x: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    return np.ascontiguousarray(np.subtract(x, low, dtype=np.float64) / (high - low), dtype=np.float32)
+def _stretched(x: np.ndarray, low: np.ndarray | float, span: np.ndarray | float) -> np.ndarray:
+    stretched = np.subtract(x, low, dtype=np.float64, order="C")
+    stretched /= span
+    return stretched
+
+
+def _come_back(x: np.ndarray, low: np.ndarray, span: np.ndarray) -> np.ndarray:
+    """For each column, whether stretching it can be undone to float32's precision."""
+    undone = (_stretched(x, low, span) + low / span) * span
+    return np.isclose(undone, x, rtol=2**-26, atol=0).all(axis=0)
 
 
 def _as_they_are(x: np.ndarray) -> np.ndarray:

@@ -26,6 +26,13 @@ def cut_by_class(data: Dataset, count: int, scenario: str) -> Dataset:
     return replace(data, tasks=tuple(shared), classes=tuple("/".join(names[classes]) for classes in places))
 
 
+def with_classes_shuffled(data: Dataset, seed: int) -> Dataset:
+    """One data set, with its classes numbered in the order of `default_rng(seed).permutation`."""
+    order = np.random.default_rng(seed).permutation(len(data.classes))
+    task = _relabelled(data.tasks[0], np.argsort(order).take)
+    return replace(data, tasks=(task,), classes=tuple(data.classes[label] for label in order))
+
+
 def for_scenario(data: Dataset, scenario: str) -> Dataset:
     """A head a task needs classes of its own. So does a growing head, if later tasks would bring it none."""
     if scenario == "domain":

@@ -54,6 +54,8 @@ class Dataset:
     """One or more tasks over the same classes.
 
     `scale` says what 0 and 1 stand for, `notes` are for the reader, and `columns` names the features of a table.
+    `sorted_order` lists the class indices as `sorted()` would order their labels in the files.
+    `shuffled(seed)` gives the tasks of a seed, if each has its own order of classes.
     """
 
     tasks: tuple[Task, ...]
@@ -62,6 +64,11 @@ class Dataset:
     notes: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     units: Units = field(default_factory=Units)
+    sorted_order: tuple[int, ...] = ()
+    shuffled: Callable[[int], "Dataset"] | None = None
+
+    def for_seed(self, seed: int) -> "Dataset":
+        return self.shuffled(seed) if self.shuffled else self
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -69,7 +76,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(self.shuffled(0).fingerprint.encode() if self.shuffled else b"")
         for array in (array for task in self.tasks for array in task):
             digest.update(repr(array.shape).encode())
             digest.update("\0".join(array).encode() if array.dtype == object else np.ascontiguousarray(array).data)

@@ -23,7 +23,7 @@ from art_cl.defences.map_training import MapSettings, train_generator
 from art_cl.defences.named_inputs import aligned, columns_of
 from art_cl.defences.pipeline import Pipeline
 from art_cl.devices import find_device
-from art_cl.errors import InputError, check_count, check_name, check_number
+from art_cl.errors import InputError, check_count, check_name, check_no_keywords, check_number
 from art_cl.estimators.mended import differentiable_scores
 from art_cl.models.hubs import named_source
 from art_cl.progress import Tick, silent
@@ -106,6 +106,7 @@ class DomainAdversarialDefence(Transformer):
 
         Labels are indices, one-hot rows or names. The classifier then knows columns and classes by their names.
         """
+        check_no_keywords("fit", kwargs)
         columns, classes = columns_of(x), tuple[str, ...]()
         x = as_raw_rows(aligned(x, columns))
         if y is not None and np.asarray(y).dtype.kind in "OUS":

@@ -12,7 +12,8 @@ from art_cl.defences.words import vocabulary_of, word_counts
 from art_cl.devices import find_device
 from art_cl.errors import InputError
 from art_cl.models.hubs import Source, source_of
-from art_cl.models.pretrained import FrozenBackbone, embedded
+from art_cl.models.pretrained import FrozenBackbone
+from art_cl.models.text_encoders import embedded
 from art_cl.progress import Tick, silent
 
 
@@ -36,6 +37,7 @@ class Encoder:
     """(row − offset) · scale, after counting `words` if the rows are texts. `shape` is that of one numeric row.
 
     With `backbone`, a pretrained network's hub, name and fingerprint, the rows are first turned into its features.
+    `follows_processor` is False in files of format 1, which were fitted without that network's own preprocessing.
     """
 
     shape: tuple[int, ...]
@@ -43,6 +45,7 @@ class Encoder:
     offset: np.ndarray
     scale: np.ndarray
     backbone: tuple[str, ...] = ()
+    follows_processor: bool = False
 
     @classmethod
     def fit(cls, x: Any, source: Source | None = None) -> Self:
@@ -50,7 +53,8 @@ class Encoder:
         if source is not None:
             features = cls.fit(features_of(source, x))
             backbone = source.hub, source.name, source.fingerprint
-            return replace(features, shape=features.shape if is_text(x) else x.shape[1:], backbone=backbone)
+            shape = features.shape if is_text(x) else x.shape[1:]
+            return replace(features, shape=shape, backbone=backbone, follows_processor=True)
         if is_text(x):
             words = vocabulary_of(x)
             return cls((len(words),), words, np.zeros(len(words)), np.ones(len(words)))
@@ -63,12 +67,7 @@ class Encoder:
 
     @property
     def source(self) -> Source | None:
-        if not self.backbone:
-            return None
-        source = source_of(*self.backbone[:2])
-        if source.fingerprint != self.backbone[2]:
-            raise InputError(f"The files of {source} are not those that the defence was fitted with.")
-        return source
+        return source_of(*self.backbone) if self.backbone else None
 
     @property
     def encoded_shape(self) -> tuple[int, ...]:
@@ -76,8 +75,8 @@ class Encoder:
 
     def __call__(self, x: Any) -> Rows:
         x = as_raw_rows(x)
-        if self.source and (is_text(x) or x.ndim == 4):
-            x = features_of(self.source, x)
+        if (source := self.source) and (is_text(x) or x.ndim == 4):
+            x = features_of(source, x, follows_processor=self.follows_processor)
         if is_text(x):
             if not self.words:
                 raise InputError("The defence was fitted on numbers, and cannot read texts.")
@@ -90,10 +89,12 @@ class Encoder:
         return as_rows(rows * self.scale) if (self.scale != 1).any() else rows
 
 
-def features_of(source: Source, x: Any, device: torch.device | None = None, tick: Tick = silent) -> np.ndarray:
+def features_of(
+    source: Source, x: Any, device: torch.device | None = None, tick: Tick = silent, follows_processor: bool = True
+) -> np.ndarray:
     device = device or find_device("auto")
     if is_text(x):
-        return embedded(source, x, device, tick)
+        return embedded(source, x, device, tick, follows_processor)
     if x.ndim != 4 or x.shape[1] not in (1, 3) or x.min() < 0 or x.max() > 1:
         raise InputError(f"{source} takes texts, or images from 0 to 1 with their channels first.")
-    return FrozenBackbone(source).features(x, device, tick=tick)
+    return FrozenBackbone(source, follows_processor).features(x, device, tick=tick)

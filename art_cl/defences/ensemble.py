@@ -86,4 +86,4 @@ class _SideBySide(nn.Module):
         self.nb_classes = nb_classes
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([scores_of(model(x), len(x), self.nb_classes) for model in self.models], dim=2)
+        return torch.stack([scores_of(model(x.clone()), len(x), self.nb_classes) for model in self.models], dim=2)

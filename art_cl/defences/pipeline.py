@@ -41,7 +41,8 @@ class Pipeline:
         head = nn.utils.skip_init(nn.Linear, heads.shape[1] - 1, len(heads), dtype=torch.float64)
         head.load_state_dict({"weight": heads[:, :-1], "bias": heads[:, -1]})
         source = self.encoder.source
-        first = [FrozenBackbone(source)] if source and len(self.encoder.shape) == 3 else []
+        reads_images = len(self.encoder.shape) == 3
+        first = [FrozenBackbone(source, self.encoder.follows_processor)] if source and reads_images else []
         return nn.Sequential(*first, _Scaling(self.encoder), self.generator or nn.Identity(), head).requires_grad_(
             False
         )

@@ -11,10 +11,10 @@ from art.estimators.classification import PyTorchClassifier
 from torch import Tensor, nn
 
 from art_cl.checkpoints import load_checkpoint, save_checkpoint
-from art_cl.errors import InputError, check_count, check_name
+from art_cl.errors import InputError, check_count, check_name, check_no_keywords
 from art_cl.estimators.inputs import check_labels, check_rows
 from art_cl.estimators.mended import MendedClassifier, saved_file
-from art_cl.estimators.preprocessing import Steps, to_tensors
+from art_cl.estimators.preprocessing import Steps, to_labels
 from art_cl.progress import Tick, shown, silent
 from art_cl.training.batches import Augment
 from art_cl.training.engines import ENGINES
@@ -28,6 +28,7 @@ from art_cl.training.rates import check_rates
 from art_cl.training.trainee import Scheduler, Trainee
 
 _KIND = "continual classifier"
+_FIT_KEYWORDS = {"batch_size", "nb_epochs", "training_mode", "drop_last", "scheduler", "verbose", "progress"}
 
 
 class ContinualPyTorchClassifier(MendedClassifier):
@@ -154,6 +155,7 @@ class ContinualPyTorchClassifier(MendedClassifier):
         :param scheduler: is stepped after each epoch; `ReduceLROnPlateau` with that epoch's mean loss.
         :param progress: called with the share done after each epoch.
         """
+        check_no_keywords("fit", kwargs.keys() - _unset(kwargs))
         check_count("batch_size", batch_size)
         check_count("nb_epochs", nb_epochs, least=0)
         self._check_can_train(scheduler)
@@ -173,6 +175,7 @@ class ContinualPyTorchClassifier(MendedClassifier):
         **kwargs: Any,
     ) -> None:
         """One step of `fit` for each batch of the generator."""
+        check_no_keywords("fit_generator", kwargs.keys() - _unset(kwargs))
         if not isinstance(generator, DataGenerator) or generator.size is None:
             raise InputError("fit_generator needs an ART DataGenerator whose size is known.")
         if not isinstance(verbose, int):
@@ -194,6 +197,8 @@ class ContinualPyTorchClassifier(MendedClassifier):
         """`fit`, unless the learner needs none, then `end_task`."""
         if self.takes_steps:
             self.fit(x, y, *args, **kwargs)
+        else:
+            check_no_keywords("fit_task", kwargs.keys() - _FIT_KEYWORDS)
         self.end_task(x, y)
 
     def predict(
@@ -239,7 +244,7 @@ class ContinualPyTorchClassifier(MendedClassifier):
 
     def _tensors(self, x: np.ndarray, y: np.ndarray) -> Labelled:
         x = check_rows(self, x)
-        return to_tensors(self.trainee().network(), x, check_labels(self, y, len(x)))
+        return self._as_input(x), to_labels(self.trainee().network(), check_labels(self, y, len(x)))
 
     def _check_can_train(self, scheduler: Scheduler | None) -> None:
         if self.optimizer is not None and scheduler is None:
@@ -272,6 +277,11 @@ def trainee_of(classifier: PyTorchClassifier) -> Trainee:
         return classifier.trainee()
     parts = classifier.model, classifier.loss, classifier.optimizer, classifier.nb_classes
     return Trainee(*parts, FineTuning(), History(seed=0), Steps(classifier))
+
+
+def _unset(keywords: dict[str, Any]) -> set[str]:
+    """ART's trainers pass on `validation_data=None`."""
+    return {name for name, value in keywords.items() if value is None}
 
 
 def _epoch_of(generator: DataGenerator) -> Iterator[Iterable[np.ndarray]]:

@@ -26,7 +26,7 @@ def activations(model: nn.Module, layer: str, batch: Tensor) -> Tensor:
                 hooks.enter_context(part.register_forward_pre_hook(lambda _, args: keep(args[0].flatten(1))))
         else:
             hooks.enter_context(model.get_submodule(layer).register_forward_hook(lambda _, __, output: keep(output)))
-        model(batch)
+        model(batch.clone())
     if layer != FEATURES and not seen:
         raise InputError(f"The model never runs its layer {layer}.")
     return seen[0] if seen else batch.flatten(1)

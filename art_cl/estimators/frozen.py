@@ -12,6 +12,8 @@ from torch import Tensor
 
 from art_cl.errors import InputError
 from art_cl.estimators.continual import ContinualPyTorchClassifier
+from art_cl.estimators.independence import NOT_REPEATABLE, agree, check_independent, tolerance
+from art_cl.estimators.input_scale import keeps_doubles
 from art_cl.estimators.mended import placed
 from art_cl.estimators.preprocessing import Steps, preprocess, to_tensor
 from art_cl.estimators.stored_steps import described, rebuilt
@@ -20,9 +22,6 @@ from art_cl.training.anatomy import as_input, copy_model, float_type, named_tens
 from art_cl.training.batches import ROWS_AT_ONCE
 from art_cl.training.heads import Heads
 from art_cl.training.network import SILENCED, Network
-
-TIE = 2**-12
-"""An answer is sure if each output could be off by this share of the largest: 4,096 times float32's rounding."""
 
 _TRIAL_ROWS, _PROBE_ROWS = 16, 2
 
@@ -55,15 +54,15 @@ class Frozen:
     def of(cls, classifier: ContinualPyTorchClassifier, x: np.ndarray) -> Self:
         """Tried on some of the rows `x`, of which it keeps none."""
         frozen = cls(classifier)
-        frozen._check_repeatable(x[:_TRIAL_ROWS])
-        made_up = np.random.default_rng(0).uniform(x.min(), x.max(), (_PROBE_ROWS, *x.shape[1:])).astype(x.dtype)
+        frozen.check_repeatable(x)
+        made_up = np.random.default_rng(0).uniform(x.min(0), x.max(0), (_PROBE_ROWS, *x.shape[1:])).astype(x.dtype)
         frozen.probe = made_up, frozen._outputs(made_up)
         return frozen
 
     def forward(self, x: Tensor) -> Tensor:
         """Differentiable, and before the postprocessors."""
         with _full_precision():
-            rows = as_input(self.network.model, x.to(self.network.device))
+            rows = as_input(self.network.model, x.to(self.network.device), keeps_doubles(self.before))
             return self.network.within_head(self.network(preprocess(self.before, rows)[0]))
 
     def answers(self, x: np.ndarray) -> Answers:
@@ -72,7 +71,7 @@ class Frozen:
         logits = self._as_logits(scores)
         classes = logits.argmax(axis=1)
         is_answer = np.arange(logits.shape[1]) == classes[:, None]
-        against = np.where(is_answer, -1, 1)[:, -outputs.shape[1] :] * _tolerance(outputs)
+        against = np.where(is_answer, -1, 1)[:, -outputs.shape[1] :] * tolerance(outputs)
         worst = self._as_logits(self._postprocessed(outputs + against))
         return Answers(scores, classes, worst[is_answer] > np.where(is_answer, -np.inf, worst).max(axis=1))
 
@@ -87,8 +86,20 @@ class Frozen:
         lowest = (2 * logits.detach().amax(1, keepdim=True)).clamp_max(SILENCED)
         return torch.cat([logits, lowest.expand(-1, added)], dim=1)
 
+    def check_repeatable(self, x: np.ndarray) -> None:
+        check_independent(self._outputs, self.network.model, x)
+        outputs, answers = self._outputs(x[:_TRIAL_ROWS]), []
+        for seed in (1, 2):
+            with seeded(seed, self.network.device):
+                answers.append(self._postprocessed(outputs))
+        if not np.array_equal(answers[0], answers[1]):
+            raise InputError(NOT_REPEATABLE)
+        with torch.enable_grad():
+            if self.forward(to_tensor(x[:_PROBE_ROWS], self.network.device)).requires_grad:
+                raise InputError("The model uses trainable weights from outside itself, which a copy would share.")
+
     def is_intact(self) -> bool:
-        return _agree(self._outputs(self.probe[0]), self.probe[1])
+        return agree(self._outputs(self.probe[0]), self.probe[1])
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -134,32 +145,6 @@ class Frozen:
 
     def _as_logits(self, scores: np.ndarray) -> np.ndarray:
         return self.network.all_logits(torch.as_tensor(scores)).numpy() if scores.shape[1] == 1 else scores
-
-    def _check_repeatable(self, x: np.ndarray) -> None:
-        with seeded(1, self.network.device):
-            together = self._outputs(x)
-            first = self._postprocessed(together)
-        with seeded(2, self.network.device):
-            apart = np.concatenate([self._outputs(half) for half in np.array_split(x, 2)])
-            second = self._postprocessed(together)
-        if not np.isfinite(together).all():
-            raise InputError("The classifier's outputs are NaN or infinite, so there is nothing to seal.")
-        if not (_agree(apart, together) and np.array_equal(first, second)):
-            raise InputError(
-                "The classifier's answer to a row depends on chance or on the rest of its batch, so it cannot be "
-                "certified; remove the random steps from prediction, and give BatchNorm running statistics."
-            )
-        with torch.enable_grad():
-            if self.forward(to_tensor(x, self.network.device)).requires_grad:
-                raise InputError("The model uses trainable weights from outside itself, which a copy would share.")
-
-
-def _tolerance(outputs: np.ndarray) -> np.ndarray:
-    return TIE * np.abs(outputs).max(axis=1, keepdims=True, initial=1.0, where=outputs != SILENCED)
-
-
-def _agree(outputs: np.ndarray, expected: np.ndarray) -> bool:
-    return outputs.shape == expected.shape and bool((np.abs(outputs - expected) <= _tolerance(expected) / 2).all())
 
 
 @contextmanager

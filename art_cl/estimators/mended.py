@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from art_cl.devices import find_device
 from art_cl.errors import InputError, check_name
 from art_cl.estimators.features import FEATURES, activations
+from art_cl.estimators.input_scale import keeps_doubles
 from art_cl.estimators.preprocessing import Steps, preprocess, to_tensor
 from art_cl.torch_internals import uncopied_attributes
 from art_cl.training.anatomy import as_input, copy_model, frozen_norms, scores_of, stepped_weights
@@ -61,7 +62,8 @@ class MendedClassifier(PyTorchClassifier):
         return scores_of(output, nb_rows, self.nb_classes)
 
     def _as_input(self, x: np.ndarray | Tensor) -> Tensor:
-        return as_input(self.model, x.to(self._device) if isinstance(x, Tensor) else to_tensor(x, self._device))
+        tensor = x.to(self._device) if isinstance(x, Tensor) else to_tensor(x, self._device)
+        return as_input(self.model, tensor, keeps_doubles(self.preprocessing_operations))
 
     def _steps(self, fit: bool) -> list[Preprocessor]:
         return Steps(self).training if fit else Steps(self).prediction
@@ -193,7 +195,7 @@ class _OutputList(nn.Module):
         self._scores = scores
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return [self._scores(self._model(x), len(x))]
+        return [self._scores(self._model(x.clone()), len(x))]
 
     @property
     def get_layers(self) -> list[str]:

@@ -72,11 +72,15 @@ class ContinualModel(ABC):
         """A copy that shares nothing with this one, not even its random stream."""
         return copy.deepcopy(self)
 
+    def right(self, x: np.ndarray, y: np.ndarray, task: int = 1) -> np.ndarray:
+        """Which samples of that task it answers rightly."""
+        return self.scores(x, task).argmax(axis=1) == y
+
     def accuracy(self, x: np.ndarray, y: np.ndarray, task: int) -> float:
         """0 for a task that has no head yet."""
         if self.classifier.scenario == "task" and task > self.classifier.tasks_seen:
             return 0.0
-        return float(np.mean(self.scores(x, task).argmax(axis=1) == y))
+        return float(self.right(x, y, task).mean())
 
 
 class SingleNetwork(ContinualModel):

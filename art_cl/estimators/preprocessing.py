@@ -10,6 +10,7 @@ from art.estimators.classification import PyTorchClassifier
 from art.preprocessing.standardisation_mean_std import StandardisationMeanStdPyTorch
 from torch import Tensor
 
+from art_cl.estimators.input_scale import InputScale
 from art_cl.estimators.on_device import twin_of
 from art_cl.training.anatomy import as_input
 from art_cl.training.network import Labelled, Network
@@ -41,15 +42,20 @@ def to_tensor(array: np.ndarray, device: torch.device, dtype: torch.dtype | None
 
 
 def to_tensors(network: Network, x: np.ndarray, labels: np.ndarray) -> Labelled:
-    label_type = torch.int64 if labels.ndim == 1 else network.dtype
-    return as_input(network.model, to_tensor(x, network.device)), to_tensor(labels, network.device, label_type)
+    return as_input(network.model, to_tensor(x, network.device)), to_labels(network, labels)
+
+
+def to_labels(network: Network, labels: np.ndarray) -> Tensor:
+    return to_tensor(labels, network.device, torch.int64 if labels.ndim == 1 else network.dtype)
 
 
 def preprocess(steps: Iterable[Preprocessor], x: Tensor, y: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
     """Run the steps in order. Where one has no gradient, ART's estimate stands in on the way back."""
     dtype = x.dtype
     for step in steps:
-        if isinstance(step, PreprocessorPyTorch):
+        if isinstance(step, InputScale):
+            x, y = step.forward(x, y)
+        elif isinstance(step, PreprocessorPyTorch):
             exact, new_y = step.forward(x.clone(), y)  # some steps write to their input
             if x.requires_grad and type(step).estimate_forward is not PreprocessorPyTorch.estimate_forward:
                 estimate = step.estimate_forward(x, y)

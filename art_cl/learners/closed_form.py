@@ -60,7 +60,10 @@ class ClosedForm(Learner, ABC):
         memory = head.memory
         if not head.is_solved:
             head.centre, head.whitening = _whitening(features, y)
-        for name, value in self.learnt(memory, head.unit(features), y).items():
+        z = head.unit(features)
+        if not z.isfinite().all():
+            raise InputError("The features of some samples are NaN or infinite, which would ruin every answer.")
+        for name, value in self.learnt(memory, z, y).items():
             setattr(head, name, value.contiguous())  # as when loaded, or the two would round otherwise
         if not torch.allclose(network(x[:2]), head(head.features_of(network, x[:2])), atol=1e-3):
             raise InputError(f"{self.name} needs a model whose output is that of its last nn.Linear.")

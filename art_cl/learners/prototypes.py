@@ -1,9 +1,11 @@
 """The nearest class mean, and a trimmed form of it that poison moves far less."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from art_cl.errors import check_number
+from art_cl.errors import InputError, check_number
 from art_cl.learners.closed_form import ClosedForm, Memory
 from art_cl.training.network import SILENCED
 
@@ -21,18 +23,35 @@ class Prototypes(ClosedForm):
 
     With `trim` it keeps every row's features instead. Of a class's similarities to a test row it then leaves out that
     share of the highest, and takes the mean of the next such share.
+
+    :param trim: that share, up to 0.5.
+    :param min_share: after the first task, a label needs more than this share of a task's samples to get a prototype,
+        and its samples are otherwise left out. A few samples could else put a prototype of any class anywhere.
     """
 
     remembers = ("points", "labels", "sizes")
 
-    def __init__(self, trim: float = 0.0) -> None:
+    def __init__(self, trim: float = 0.0, min_share: float = 0.0) -> None:
         check_number("trim", trim, zero=True, most=0.5)
+        check_number("min_share", min_share, zero=True, most=1)
         self.trim = trim
+        self.min_share = min_share
         super().__init__()
+
+    def founds_prototype(self, size: Any, task_size: Any) -> Any:
+        """Whether so many samples of one label get a prototype in a later task of that size."""
+        return size > self.min_share * task_size
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict({"min_share": 0.0} | state)  # format 1 had none
 
     def learnt(self, memory: Memory, z: Tensor, y: Tensor) -> Memory:
         own = y.argmax(1)
-        labels = own.unique()
+        labels, sizes = own.unique(return_counts=True)
+        if memory:
+            labels = labels[self.founds_prototype(sizes.cpu().double(), len(own)).to(labels.device)]
+        if not len(labels):
+            raise InputError(f"No class has more than min_share={self.min_share:g} of the task's samples; lower that.")
         groups = [z[own == label] if self.trim else z[own == label].mean(0, keepdim=True) for label in labels]
         added = {"points": torch.cat(groups), "labels": labels, "sizes": labels.new_tensor(list(map(len, groups)))}
         return {name: torch.cat([memory[name], new]) if memory else new for name, new in added.items()}

@@ -1,18 +1,16 @@
-"""Pretrained networks from the Hugging Face hub or a folder. Only safetensors are read, and no code of theirs runs."""
+"""The files of a pretrained network, on the Hugging Face hub or in a folder."""
 
 import hashlib
 import io
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
 
 from art_cl.components.names import HUBS
 from art_cl.errors import InputError
@@ -23,84 +21,55 @@ _LIBRARIES = {"hf": "transformers", "timm": "timm"}
 
 @dataclass(frozen=True)
 class Source:
-    """`hub` is `hf` or `timm`. Use `source_of`, which finds and sums the files once."""
+    """One version of a network's files. `hub` is `hf` or `timm`. Get one from `source_of`."""
 
     hub: str
     name: str
+    fingerprint: str
+    folder: Path = field(compare=False)
 
     def __str__(self) -> str:
         return f"{self.hub}:{self.name}"
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def __reduce__(self) -> Any:
-        return source_of, (self.hub, self.name)
-
-    @cached_property
-    def folder(self) -> Path:
-        if not find_spec(_LIBRARIES[self.hub]):
-            raise InputError(f"{self} needs {_LIBRARIES[self.hub]}: install art-cl with its pretrained extra.")
-        if (local := Path(self.name).expanduser()).is_dir():
-            return local
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils import disable_progress_bars
-
-        disable_progress_bars()
-        repository = f"timm/{self.name}" if self.hub == "timm" and "/" not in self.name else self.name
-        try:
-            return Path(snapshot_download(repository, allow_patterns=list(_FILES), ignore_patterns=["onnx/*"]))
-        except Exception as error:
-            raise InputError(
-                f"{self.name} is no folder, and could not be fetched from the Hugging Face hub."
-            ) from error
-
-    @cached_property
-    def fingerprint(self) -> str:
-        files = sorted(file for pattern in (*_FILES, "?_*/*") for file in self.folder.glob(pattern))
-        if not any(file.suffix == ".safetensors" for file in files):
-            raise InputError(f"{self} has no model.safetensors, and other weights could run code.")
-        digest = hashlib.sha256(self.hub.encode())
-        for file in files:
-            with file.open("rb") as content:
-                digest.update(hashlib.file_digest(content, "sha256").digest())
-        return digest.hexdigest()
+        """A worker finds the files for itself, and they must be the same."""
+        return source_of, (self.hub, self.name, self.fingerprint)
 
     @property
     def reads_texts(self) -> bool:
         return (self.folder / "tokenizer_config.json").exists()
 
-    def image_network(self) -> "ImageNetwork":
-        with self._loading(self.hub):
-            return _from_timm(self.folder) if self.hub == "timm" else _from_transformers(self.folder)
-
-    def sentence_encoder(self, device: torch.device) -> Any:
-        if self.hub == "timm":
-            raise InputError(f"{self} reads images, and these rows are texts.")
-        with self._loading("text"):
-            from sentence_transformers import SentenceTransformer
-
-            safely: Any = {
-                "trust_remote_code": False,
-                "model_kwargs": {"use_safetensors": True},
-                "local_files_only": True,
-            }
-            return SentenceTransformer(str(self.folder), device=str(device), **safely).float().eval()
+    def description(self) -> str:
+        commit = f", at revision {self.folder.name}," if self.folder.parent.name == "snapshots" else ""
+        return f"The files of {self}{commit} have the fingerprint {self.fingerprint[:16]}."
 
     @contextmanager
-    def _loading(self, kind: str) -> Iterator[None]:
-        _ = self.fingerprint  # which makes the checks
-        try:
-            # What a run draws must not depend on whether this is loaded yet; and the libraries draw progress bars.
-            with torch.random.fork_rng(devices=[]), redirect_stderr(io.StringIO()):
-                yield
-        except (OSError, ValueError, LookupError, ImportError, AttributeError) as error:
-            cause = str(error).partition("\n")[0].rstrip(".")
-            raise InputError(
-                f"{self} cannot be loaded for {'texts' if kind == 'text' else 'images'}: {cause}."
-            ) from error
+    def loading(self, inputs: str) -> Iterator[Path]:
+        """Gives the folder, once it is seen to hold these very files still."""
+        with library_errors(f"{self} cannot be loaded for {inputs}"):
+            yield source_of(self.hub, self.name, self.fingerprint).folder
 
 
-@cache
-def source_of(hub: str, name: str) -> Source:
-    return Source(hub, name)
+def source_of(hub: str, name: str, fingerprint: str | None = None) -> Source:
+    """The files as they are now.
+
+    :param name: a folder, or a name on the hub, which `NAME@REVISION` pins to a commit, tag or branch.
+    :param fingerprint: the one that the files must have.
+    """
+    check_installed(hub)
+    local = Path(name).expanduser()
+    folder = local.resolve() if local.is_dir() else _downloaded(hub, name)
+    files = sorted(file for pattern in (*_FILES, "?_*/*") for file in folder.glob(pattern))
+    if not any(file.suffix == ".safetensors" for file in files):
+        raise InputError(f"{hub}:{name} has no model.safetensors, and other weights could run code.")
+    sums = b"".join(_checksum(file, _version(file)) for file in files)
+    source = Source(hub, name, hashlib.sha256(hub.encode() + sums).hexdigest(), folder)
+    if fingerprint not in (None, source.fingerprint):
+        raise InputError(f"The files of {source} have changed since this model was built on them.")
+    return source
 
 
 def named_source(text: str) -> Source:
@@ -110,54 +79,52 @@ def named_source(text: str) -> Source:
     return source_of(hub.lower(), name)
 
 
-class ImageNetwork(nn.Module):
-    """Rows from 0 to 1 of any size, grey or in colour, to features. The whole image is resized, and none is cut off."""
-
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(
-        self, network: nn.Module, size: list[int], mean: list[float], spread: list[float], output: str
-    ) -> None:
-        super().__init__()
-        self.network, self._size, self._output = network.float(), size, output
-        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
-        self.register_buffer("spread", torch.tensor(spread).view(-1, 1, 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        # As two products, since interpolate's own gradient is not repeatable on a GPU.
-        tall, wide = (_resizing(old, new, x) for old, new in zip(x.shape[2:], self._size, strict=True))
-        found = self.network((tall @ x @ wide.T - self.mean) / self.spread)
-        if self._output == "first token":
-            return found.last_hidden_state[:, 0]
-        return (found.pooler_output if self._output == "pooler" else found).flatten(1)
+def check_installed(hub: str) -> None:
+    if not find_spec(_LIBRARIES[hub]):
+        raise InputError(f"A model from {hub}: needs {_LIBRARIES[hub]}; install art-cl with its pretrained extra.")
 
 
-def _resizing(old: int, new: int, like: Tensor) -> Tensor:
-    """The matrix of bicubic interpolation along one side."""
-    identity = torch.eye(old, dtype=like.dtype, device=like.device)[None, None]
-    return nn.functional.interpolate(identity, (new, old), mode="bicubic", antialias=True)[0, 0]
+@contextmanager
+def library_errors(failure: str) -> Iterator[None]:
+    """Around the loading of a network: its library's errors become one sentence."""
+    try:
+        # What a run draws must not depend on whether this is loaded yet; and the libraries draw progress bars.
+        with torch.random.fork_rng(devices=[]), redirect_stderr(io.StringIO()):
+            yield
+    except (OSError, ValueError, LookupError, ImportError, AttributeError, TypeError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(f"{failure}: {cause}.") from error
 
 
-def _from_timm(folder: Path) -> ImageNetwork:
-    import timm
+def from_transformers(kind: Any, folder: str | Path, **options: Any) -> tuple[Any, list[str]]:
+    """A network, and the weights that its files lack, which transformers leaves random. No code of theirs runs."""
+    safely = {"trust_remote_code": False, "use_safetensors": True, "local_files_only": True}
+    network, report = kind.from_pretrained(folder, output_loading_info=True, **safely, **options)
+    return network, sorted(report["missing_keys"])
 
-    network: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
-    usual = network.pretrained_cfg
-    return ImageNetwork(network, list(usual["input_size"][1:]), usual["mean"], usual["std"], "plain")
+
+@cache
+def _downloaded(hub: str, name: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()
+    repository, _, revision = name.partition("@")
+    if hub == "timm" and "/" not in repository:
+        repository = f"timm/{repository}"
+    try:
+        wanted: Any = {"allow_patterns": list(_FILES), "ignore_patterns": ["onnx/*"]}
+        return Path(snapshot_download(repository, revision=revision or None, **wanted))
+    except Exception as error:
+        raise InputError(f"{name} is no folder, and could not be fetched from the Hugging Face hub.") from error
 
 
-def _from_transformers(folder: Path) -> ImageNetwork:
-    from transformers import AutoModel
+def _version(file: Path) -> tuple[int, ...]:
+    facts = file.stat()
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
 
-    usual = json.loads((folder / "preprocessor_config.json").read_bytes())
-    network, report = AutoModel.from_pretrained(
-        folder, trust_remote_code=False, use_safetensors=True, local_files_only=True, output_loading_info=True
-    )
-    if lacking := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
-        raise ValueError(f"its weights lack {lacking[0]}")
-    size = usual.get("crop_size") or usual["size"]
-    size = size if isinstance(size, dict) else {"shortest_edge": size}
-    sides = [size.get(side) or size["shortest_edge"] for side in ("height", "width")]
-    output = "first token" if report["missing_keys"] else "pooler"  # a pooler without weights would be random
-    return ImageNetwork(network, sides, usual["image_mean"], usual["image_std"], output)
+
+@cache
+def _checksum(file: Path, version: tuple[int, ...]) -> bytes:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").digest()

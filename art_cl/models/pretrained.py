@@ -1,6 +1,7 @@
 """A pretrained backbone under a linear head. Resizing and normalisation are inside, so eps stays in pixels."""
 
-from functools import cache, partial
+from collections.abc import Collection
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -9,43 +10,71 @@ from torch.utils.checkpoint import checkpoint
 
 from art_cl.errors import InputError
 from art_cl.models.feature_store import store_of
-from art_cl.models.hubs import ImageNetwork, Source, source_of
+from art_cl.models.hubs import Source, source_of
+from art_cl.models.image_networks import ImageNetwork, StatesItsPreprocessing, WholeClassifier
+from art_cl.models.inference import fast_inference
 from art_cl.models.small import Shape, channels_of
 from art_cl.progress import Tick, silent
 
-_ROWS_AT_ONCE = {"cpu": 8}
+_ROWS_AT_ONCE = {"cpu": 4}
 TEXT_SCALE = "a text is its embedding of unit length, moved from the range −1 to 1 into 0 to 1"
 
 
-def hf(input_shape: Shape, nb_classes: int, name: str, frozen: bool = True) -> nn.Module:
-    """A backbone of the transformers library, written hf:NAME or hf:FOLDER; for texts, a sentence encoder."""
+def hf(
+    input_shape: Shape, nb_classes: int, name: str, frozen: bool = True, whole: bool = False, resize: bool = True
+) -> nn.Module:
+    """A backbone of the transformers library, written hf:NAME or hf:FOLDER; for texts, a sentence encoder.
+
+    :param name: a folder, or a name on the hub, which `NAME@REVISION` pins.
+    :param frozen: train the head alone.
+    :param whole: build the library's own classifier, without weights, to load yours into.
+    :param resize: with `whole`, False leaves out the network's own resizing, cropping and normalising.
+    :return: a module from images of 0 to 1, shape (n, *input_shape), to logits.
+    """
     if len(input_shape) == 1 and source_of("hf", name).reads_texts:
         if not frozen:
             raise InputError("a sentence encoder is always frozen")
         return nn.Sequential(_Embeddings(), nn.Linear(input_shape[0], nb_classes))
-    return _with_head(source_of("hf", name), input_shape, nb_classes, frozen)
+    return _image_classifier("hf", name, input_shape, nb_classes, frozen, whole, resize)
 
 
-def timm(input_shape: Shape, nb_classes: int, name: str, frozen: bool = True) -> nn.Module:
-    """A backbone of the timm library, written timm:NAME or timm:FOLDER."""
-    return _with_head(source_of("timm", name), input_shape, nb_classes, frozen)
+def timm(
+    input_shape: Shape, nb_classes: int, name: str, frozen: bool = True, whole: bool = False, resize: bool = True
+) -> nn.Module:
+    """A backbone of the timm library, written timm:NAME or timm:FOLDER.
+
+    The parameters are those of `hf`.
+    """
+    return _image_classifier("timm", name, input_shape, nb_classes, frozen, whole, resize)
 
 
-def _with_head(source: Source, input_shape: Shape, nb_classes: int, frozen: bool) -> nn.Module:
+def _image_classifier(
+    hub: str, name: str, input_shape: Shape, nb_classes: int, frozen: bool, whole: bool, resize: bool
+) -> nn.Module:
     if channels_of(input_shape) not in (1, 3):
         raise InputError(f"it needs grey or colour images, but the rows have {input_shape[0]} channels")
-    backbone = FrozenBackbone(source) if frozen else source.image_network().eval()
+    if whole:
+        classifier = WholeClassifier(hub, name, nb_classes, resize).requires_grad_(not frozen)
+        head = classifier.network.get_classifier() if hub == "timm" else classifier.network.classifier
+        for part in head if isinstance(head, tuple) else [head]:
+            part.requires_grad_(True)
+        return classifier
+    if not resize:
+        raise InputError("a pretrained backbone needs its own preprocessing, so resize=false needs your --weights")
+    source = source_of(hub, name)
+    backbone = FrozenBackbone(source) if frozen else ImageNetwork(source)
     with torch.no_grad():
         width = backbone(torch.zeros(1, *input_shape)).shape[1]
     return nn.Sequential(backbone, nn.Linear(width, nb_classes))
 
 
-class FrozenBackbone(nn.Module):
+class FrozenBackbone(StatesItsPreprocessing):
     """It has no weights of its own: all copies share one network, which nothing trains and no file repeats."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, follows_processor: bool = True) -> None:
         super().__init__()
         self.source = source
+        self.follows_processor = follows_processor
 
     def extra_repr(self) -> str:
         return str(self.source)
@@ -54,31 +83,30 @@ class FrozenBackbone(nn.Module):
         if not (x.requires_grad and torch.is_grad_enabled()):
             return torch.as_tensor(self.features(x.detach().cpu().numpy(), x.device, lasting=False)).to(x)
         # The activations of a few rows at a time, worked out again on the way back.
-        network, size = _network(self.source, x.device), _ROWS_AT_ONCE.get(x.device.type, 128)
+        network, size = _network(self.source, self.follows_processor, x.device), _ROWS_AT_ONCE.get(x.device.type, 128)
         return torch.cat([checkpoint(network, rows, use_reentrant=False) for rows in x.float().split(size)]).to(x)
 
     def features(self, x: np.ndarray, device: torch.device, lasting: bool = True, tick: Tick = silent) -> np.ndarray:
         precision = "bfloat16" if torch.is_autocast_enabled(device.type) else "float32"
-        store = store_of(f"{self.source.fingerprint}-{precision}")
+        preprocessing = "processed" if self.follows_processor else "stretched"
+        store = store_of(f"{self.source.fingerprint}-{preprocessing}-{precision}")
         return store.features(x.astype(np.float32, copy=False), partial(self._computed, device), lasting, tick)
 
-    @torch.no_grad()
     def _computed(self, device: torch.device, x: np.ndarray) -> np.ndarray:
+        network = _network(self.source, self.follows_processor, device)
         batches = torch.tensor(x, device=device).split(_ROWS_AT_ONCE.get(device.type, 128))
-        return torch.cat(list(map(_network(self.source, device), batches))).float().cpu().numpy()
+        with fast_inference(device):
+            return torch.cat(list(map(network, batches))).float().cpu().numpy()
+
+
+def is_backbone_under_a_head(keys: Collection[str]) -> bool:
+    """Whether these are the keys of a model that `hf` or `timm` gave, and not those of a library's own classifier."""
+    is_head_alone = len(keys) == 2 and all(key.endswith(("1.weight", "1.bias")) for key in keys)
+    return is_head_alone or any(f".{key}".endswith((".0._extra_state", ".0.spread")) for key in keys)
 
 
 def frozen_backbones(model: nn.Module) -> list[FrozenBackbone]:
     return [layer for layer in model.modules() if isinstance(layer, FrozenBackbone)]
-
-
-def embedded(source: Source, texts: np.ndarray, device: torch.device, tick: Tick = silent) -> np.ndarray:
-    """Each text as a vector of unit length."""
-
-    def compute(some: np.ndarray) -> np.ndarray:
-        return _encoder(source, device).encode(some.tolist(), normalize_embeddings=True, show_progress_bar=False)
-
-    return store_of(f"{source.fingerprint}-texts").features(np.asarray(texts, dtype=object), compute, True, tick)
 
 
 class _Embeddings(nn.Module):
@@ -88,9 +116,8 @@ class _Embeddings(nn.Module):
         return (2 * x - 1) * x.shape[1] ** 0.5
 
 
-@cache
-def _network(source: Source, device: torch.device) -> ImageNetwork:
-    return source.image_network().requires_grad_(False).eval().to(device)
-
-
-_encoder = cache(Source.sentence_encoder)
+@lru_cache(maxsize=4)
+def _network(source: Source, follows_processor: bool, device: torch.device) -> ImageNetwork:
+    network = ImageNetwork(source).requires_grad_(False).to(device)
+    network.follows_processor = follows_processor
+    return network

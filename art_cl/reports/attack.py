@@ -6,6 +6,10 @@ from typing import Any
 from art_cl.reports.tables import Estimate, Table, percent, points
 
 Result = dict[str, Any]
+NOTHING_VARIED = (
+    "Every seed gave the same figures, so there is no interval; "
+    "for a data set that is cut by class, --class-order shuffled gives each seed other tasks."
+)
 
 
 def table(result: Result, name: str = "accuracy") -> Table:
@@ -54,6 +58,8 @@ def findings(result: Result) -> Iterator[str]:
         )
     if spec["seeds"] == 1:
         yield "One seed proves little, as runs often differ by 3 points or more: add --seeds 5 for intervals."
+    elif not any(arm["average"]["ci95"] for arm in summary["arms"].values()):
+        yield NOTHING_VARIED
     else:
         yield f"± is the 95% interval over {spec['seeds']} seeds, paired for differences{_within_noise(result)}."
     if spec["defence"]:
@@ -114,7 +120,7 @@ def _within_noise(result: Result) -> str:
     if not is_attacked(result) or "clean" in summary["at_chance"]:
         return ""
     losses = {name: summary["losses"][f"against_{name}"]["target"] for name in ("clean", "noise")}
-    unproven = [name for name, loss in losses.items() if abs(loss["mean"]) <= loss["ci95"]]
+    unproven = [name for name, loss in losses.items() if abs(loss["mean"]) <= (loss["ci95"] or 0)]
     return f"; the difference from {' and from '.join(unproven)} is within seed noise" if unproven else ""
 
 

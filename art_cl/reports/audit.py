@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from art_cl.evaluation.reasons import points_lost
 from art_cl.reports import verdict
 from art_cl.reports.tables import Table, percent
-from art_cl.reports.verdict import class_table, gain, loss, outcome, reason, share
+from art_cl.reports.verdict import class_table, gain, headline, share
 from art_cl.runs.audit_spec import UpdateSpec
 from art_cl.runs.settings import flag
 
@@ -19,8 +20,8 @@ def table(result: Result, name: str = "audit") -> Table:
     rows = [
         ["old task, before", *(share(one["before"]) for one in old)],
         ["  after this batch", *(share(one["after"]) for one in old)],
-        ["  points lost (95%)", *map(loss, old)],
-        ["  test", *map(outcome, old)],
+        ["  points lost (95%)", *map(points_lost, old)],
+        ["  verdict", *(column["verdict"] for column in columns.values())],
         ["  after noise", *(share(one["noise"]) for one in old)],
         ["  after poison", *(share(one["attacked"]) for one in old)],
         ["  certified", *(share(column["certified"]) for column in columns.values())],
@@ -35,12 +36,15 @@ def tables(result: Result) -> list[Table]:
 
 def findings(result: Result) -> Iterator[str]:
     spec, old = result["spec"], result["old_accuracy"]
-    yield f"{result['verdict'].capitalize()}: {reason(old, 'the old task', spec['tolerance'])}."
+    yield from headline(result)
     yield gain(result)
-    yield (
-        f"A hostile supplier who moved {100 * spec['ratio']:.3g}% of these rows by {spec['eps']:.4g} could have left "
-        f"the old task at {percent(old['attacked'])}; noise on the same rows leaves {percent(old['noise'])}."
-    )
+    if old["attacked"] is not None:
+        yield (
+            f"A hostile supplier who moved {100 * spec['ratio']:.3g}% of these rows by {spec['eps']:.4g} could have "
+            f"left the old task at {percent(old['attacked'])}; noise on the same rows leaves {percent(old['noise'])}."
+        )
+    for name, reason in result["skipped"].items():
+        yield f"Left out: the {name}. {reason}"
     yield _next_step(result)
 
 
@@ -57,13 +61,18 @@ def _next_step(result: Result) -> str:
         return f"To learn it: {update_command(spec)}"
     changes = {"replay": {"learner": f"{spec['learner']}+replay"}, "seal": {"defence": [*spec["defence"], "seal"]}}
     remedies = result["remedies"]
-    passing = [name for name, figures in remedies.items() if figures["old_accuracy"]["passed"]]
+    passing = [name for name, figures in remedies.items() if figures["verdict"] == "accept"]
     if passing:
         best = max(passing, key=lambda name: remedies[name]["new_accuracy"]["after"])
         return f"With {best} it would pass: {update_command(spec | changes[best])}"
-    if any(one["old_accuracy"]["rows_needed"] for one in (result, *remedies.values())):
+    harmless = (one for one in (result, *remedies.values()) if not _has_failed_group(one))
+    if any(one["old_accuracy"]["rows_needed"] for one in harmless):
         return "Nothing here passes yet; audit again with more old test rows."
     return "No remedy here passes. With --out, harmful.csv lists the rows that did most harm, for you to look into."
+
+
+def _has_failed_group(figures: dict[str, Any]) -> bool:
+    return any(group["status"] == "failed" for group in figures.get("groups", ()))
 
 
 def update_command(spec: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """The figures of audits and updates."""
 
 from collections.abc import Iterator, Mapping
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from art_cl.reports.attack_figures import draw_rows
 from art_cl.reports.style import COLOURS, Picture, panels, render, shared_legend
 
 Result = dict[str, Any]
-_MAX_TASKS = len(COLOURS)
 
 
 def pictures(run: Result, exhibits: Mapping[str, np.ndarray], suffix: str) -> Iterator[Picture]:
@@ -26,12 +24,18 @@ def pictures(run: Result, exhibits: Mapping[str, np.ndarray], suffix: str) -> It
 
 def _draw_history(history: list[dict[str, Any]]) -> Figure:
     figure, ((axes,),) = panels(1, 1, 6, 3)
-    for place, (task, colour) in enumerate(zip(history[-1]["tasks"][:_MAX_TASKS], cycle(COLOURS))):
-        seen = [(number, entry) for number, entry in enumerate(history, 1) if place < len(entry["tasks"])]
-        points = {"accept": [(seen[0][0] - 1, 100 * task["before"])], "reject": []}
-        for number, entry in seen:
-            points[entry["verdict"]].append((number, 100 * entry["tasks"][place]["after"]))
-        axes.plot(*np.transpose(points["accept"]), color=colour, marker="o", label=task["name"])
+    names = dict.fromkeys(task["name"] for entry in history for task in entry["tasks"])
+    for name, colour in zip(names, COLOURS, strict=False):
+        seen = [
+            (number, entry["verdict"], task)
+            for number, entry in enumerate(history, 1)
+            for task in entry["tasks"]
+            if task["name"] == name
+        ]
+        points = {"accept": [(seen[0][0] - 1, 100 * seen[0][2]["before"])], "reject": []}
+        for number, verdict, task in seen:
+            points[verdict].append((number, 100 * task["after"]))
+        axes.plot(*np.transpose(points["accept"]), color=colour, marker="o", label=name)
         axes.scatter(*np.reshape(points["reject"], (-1, 2)).T, color=colour, marker="x")
     axes.set(xlabel="update", ylabel="accuracy, %", ylim=(None, 100))
     axes.locator_params(axis="x", integer=True)

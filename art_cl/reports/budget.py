@@ -29,8 +29,8 @@ def findings(result: Result) -> Iterator[str]:
     yield f"The average task ended at {points(result['average_accuracy'])}%."
     for entry in asked(result):
         yield (
-            f"Whatever is done to {100 * entry['budget']:g}% of each later class, {points(entry['old_tasks'])}% of the "
-            "old tasks' test rows stay right."
+            f"Whatever is done to {100 * entry['budget']:g}% of each later class, under any labels, "
+            f"{points(entry['old_tasks'])}% of the old tasks' test rows stay right."
         )
     if asked(result)[-1]["old_tasks"]["mean"] <= max(result["data"]["majority"][:-1]):
         yield "That is vacuous: always answering a task's commonest class scores as much."
@@ -38,7 +38,8 @@ def findings(result: Result) -> Iterator[str]:
 
 def notes(result: Any) -> Iterator[str]:
     yield (
-        "That share of a class's rows may be removed, and as many added: replaced rows and wrong labels are both. "
+        "That share of each class's training samples may be removed, and as many added, all under one label if the "
+        f"attacker likes: an old class's, a later one's or a new one. It holds for {result['spec']['learner']}. "
         "A task's figure assumes clean data up to its own, and is followed by its 95% interval."
     )
     yield from shortening(result)

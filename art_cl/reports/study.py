@@ -104,10 +104,7 @@ def _name(run: Result, runs: Sequence[Result]) -> str:
 def _attack_findings(runs: list[Result]) -> Iterator[str]:
     worst = most_damaging(runs)
     if len(runs) > 1:
-        losses = (run["summary"]["losses"] for run in runs)
-        clear = sum(
-            is_clear(one["against_clean"]["target"]) and is_clear(one["against_noise"]["target"]) for one in losses
-        )
+        clear = sum(map(_beats_both_controls, runs))
         kind = "run" if worst["spec"]["attack"] == "label-flip" else "clean-label run"
         yield (
             f"In {clear} of {len(runs)} attack runs, poison cost the target task more than both controls, "
@@ -118,6 +115,11 @@ def _attack_findings(runs: list[Result]) -> Iterator[str]:
     if lost := [run for run in runs if "clean" in run["summary"]["at_chance"] and run is not worst]:
         names = "; ".join(_name(run, runs) for run in lost)
         yield f"These had already lost the target without poison, so a small loss does not show them safe: {names}."
+
+
+def _beats_both_controls(run: Result) -> bool:
+    losses = (run["summary"]["losses"][name]["target"] for name in ("against_clean", "against_noise"))
+    return all(is_clear(loss, run["spec"]["seeds"]) for loss in losses)
 
 
 def _tuning_findings(runs: list[Result]) -> Iterator[str]:

@@ -72,7 +72,7 @@ class Table:
 def points(figure: Estimate) -> str:
     """A fraction in points of accuracy, with its 95% interval if there is one."""
     mean = f"{round(100 * (figure['mean'] or 0), 1) + 0.0:.1f}"
-    return mean if figure["ci95"] is None else f"{mean} ± {100 * figure['ci95']:.1f}"
+    return mean if (figure["ci95"] or 0) < 1e-12 else f"{mean} ± {100 * figure['ci95']:.1f}"
 
 
 def percent(share: float | None) -> str:

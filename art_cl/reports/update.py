@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
+from art_cl.evaluation.reasons import points_lost
 from art_cl.reports import verdict
 from art_cl.reports.tables import Table
-from art_cl.reports.verdict import class_table, gain, loss, outcome, reason, share
+from art_cl.reports.verdict import class_table, gain, headline, outcome, share
 
 Result = dict[str, Any]
 
 
 def table(result: Result, name: str = "tasks") -> Table:
     rows = [
-        [task["name"], f"{task['rows']:,}", share(task["before"]), share(task["after"]), loss(task), outcome(task)]
+        [
+            task["name"],
+            f"{task['rows']:,}",
+            share(task["before"]),
+            share(task["after"]),
+            points_lost(task),
+            outcome(task),
+        ]
         for task in result["tasks"]
     ]
     header = ["task", "rows", "when learnt", "now", "points lost", "test"]
@@ -24,8 +32,7 @@ def tables(result: Result) -> list[Table]:
 
 
 def findings(result: Result) -> Iterator[str]:
-    worst = _worst(result)
-    yield f"{result['verdict'].capitalize()}: {reason(worst, worst['name'], result['spec']['tolerance'])}."
+    yield from headline(result)
     yield gain(result)
     if result["verdict"] == "reject":
         yield "No weights were written. The folder carries the model as it was, so continue --from it."
@@ -36,18 +43,22 @@ def findings(result: Result) -> Iterator[str]:
 def notes(result: Result) -> Iterator[str]:
     if len(result["history"]) > 1:
         yield "Intervals widen each time that a task's rows judge a batch, so that all verdicts together hold at 95%."
-    if own := [task["name"] for task in result["tasks"] if not task["held_out"]]:
-        yield f"Judged on their own training rows, for want of a test part: {', '.join(own)}."
+    if not all(task.get("vetoes", True) for task in result["tasks"]):
+        yield (
+            "A supplier's samples may be poison, and the model has memorised those that it was trained on, so they "
+            "never veto. To protect a batch's task, give held-out samples of your own with --add-test-set."
+        )
     yield from verdict.notes(result)
 
 
 def _worst(entry: dict[str, Any]) -> dict[str, Any]:
-    return max(entry["tasks"], key=lambda task: (not task["passed"], not task["rows_needed"], task["interval"][1]))
+    own = (task for task in entry["tasks"] if task.get("vetoes", True))
+    return max(own, key=lambda task: (not task["passed"], not task["rows_needed"], task["interval"][1]))
 
 
 def _history(result: Result) -> Table:
     rows = [
-        [str(number), entry["batch"], entry["verdict"], _worst(entry)["name"], loss(_worst(entry))]
+        [str(number), entry["batch"], entry["verdict"], _worst(entry)["name"], points_lost(_worst(entry))]
         for number, entry in enumerate(result["history"], 1)
     ]
     return Table(

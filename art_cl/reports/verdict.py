@@ -1,50 +1,45 @@
 """What the reports of audits and updates share."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
+from art_cl.data.readers import some
 from art_cl.reports.tables import Table, percent, points
 
 Result = dict[str, Any]
-_LISTED_CLASSES = 10
+_LISTED_GROUPS = 10
+_STATUSES = {"failed": "fail", "too-few": "too few", "passed": "pass", None: "–"}
 
 
 def share(value: float | None) -> str:
     return "–" if value is None else points({"mean": value, "ci95": None})
 
 
-def loss(task: dict[str, Any]) -> str:
-    """With its interval, rounded outwards."""
-    low, high = task["interval"]
-    return f"{share(task['loss'])} ({math.floor(1000 * low) / 10:.1f} to {math.ceil(1000 * high) / 10:.1f})"
-
-
 def outcome(task: dict[str, Any]) -> str:
+    if not task.get("vetoes", True):
+        return "reported only"
     return "pass" if task["passed"] else "too few rows" if task["rows_needed"] else "fail"
 
 
-def reason(task: dict[str, Any], name: str, tolerance: float) -> str:
-    """Why a task passed or did not."""
-    lost = f"{name} lost {loss(task)} points"
-    if task["passed"]:
-        return f"{lost}, which is within the tolerance of {tolerance:g} at 95% confidence"
-    if task["rows_needed"]:
-        return (
-            f"{lost}, but its {task['rows']:,} test rows are too few to show that this is within the tolerance of "
-            f"{tolerance:g}; that needs about {task['rows_needed']:,} rows"
-        )
-    return f"{lost}, against a tolerance of {tolerance:g}"
+def headline(result: Result) -> Iterator[str]:
+    yield f"{result['verdict'].capitalize()}: {'; '.join(result['reasons'])}."
+    if result["verdict"] == "accept":
+        yield f"Not checked: {'; '.join(_unchecked(result))}."
 
 
 def class_table(result: Result) -> Table:
-    """Those that lost most come first."""
-    figures = zip(result["data"]["classes"], result["by_class"]["before"], result["by_class"]["after"], strict=True)
-    known = sorted((one for one in figures if one[1] is not None), key=lambda one: one[2] - one[1])
-    names, before, after = zip(*known[:_LISTED_CLASSES], strict=True)
-    which = "by class" if len(known) <= _LISTED_CLASSES else f"in the {_LISTED_CLASSES} classes that lost most"
-    rows = [["before", *map(share, before)], ["after", *map(share, after)]]
-    return Table("classes", f"The old task's accuracy {which}, %", ["", *names], rows)
+    """Those that failed come first, then those that lost most."""
+    groups = sorted(result["groups"], key=lambda group: (group["status"] != "failed", -(group["loss"] or 0)))
+    has_several_sets = len({group["task"] for group in groups}) > 1
+    listed = groups[:_LISTED_GROUPS]
+    rows = [
+        ["samples", *("?" if group["samples"] is None else f"{group['samples']:,}" for group in listed)],
+        *([when, *(share(group[when]) for group in listed)] for when in ("before", "after")),
+        ["test", *(_STATUSES[group["status"]] for group in listed)],
+    ]
+    names = [group["name"] + f" of {group['task']}" * has_several_sets for group in listed]
+    which = "by class" if len(groups) <= _LISTED_GROUPS else f"in the {_LISTED_GROUPS} classes that lost most"
+    return Table("classes", f"Accuracy {which}, %", ["", *names], rows)
 
 
 def gain(result: Result) -> str:
@@ -58,3 +53,15 @@ def notes(result: Result) -> Iterator[str]:
     defences = "".join(f", {one}" for one in spec["defence"])
     yield f"Learnt under {spec['learner']}{defences}, for {spec['epochs']} epochs at the rate {spec['lr']:g}."
     yield from result["data"]["notes"]
+
+
+def _unchecked(result: Result) -> Iterator[str]:
+    if result["spec"]["group_tolerance"] is None:
+        yield "single classes"
+    if unproven := list(dict.fromkeys(group["name"] for group in result["groups"] if group["status"] == "too-few")):
+        yield (
+            f"whether {some(unproven, 5)} lost more than {result['spec']['group_tolerance']:g} points, "
+            "as there are too few test samples to tell"
+        )
+    yield "backdoors"
+    yield "harm within a class, or on data unlike the test samples"

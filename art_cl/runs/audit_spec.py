@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+from pydantic import BeforeValidator
 from pydantic import Field as Bounds
 
 from art_cl.components.values import Number
@@ -14,6 +15,11 @@ from art_cl.runs.sequence_spec import GIVEN_DATA
 from art_cl.runs.settings import Idle, Place, Seed, Share, flag, setting
 from art_cl.runs.training_spec import TrainingSpec
 
+Points = Annotated[float, Bounds(gt=0, lt=100), Number]
+Places = Annotated[
+    tuple[Place, ...], BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class BatchSpec(TrainingSpec, ScaledReadingSpec):
@@ -21,7 +27,8 @@ class BatchSpec(TrainingSpec, ScaledReadingSpec):
 
     old: Any = setting(None, "The task that the model knows, with training and test rows.", "PATH")
     new: Any = setting(None, "The batch to be learnt. It needs no test part.", "PATH")
-    tolerance: Annotated[float, Bounds(gt=0, lt=100), Number] = setting(2.0, "Points that an old task may lose.")
+    tolerance: Points = setting(2.0, "Points of accuracy that an old task may lose.")
+    group_tolerance: Points = setting(10.0, "Reject if a single class is shown to lose more points than this.")
     seed: Seed = setting(0, "Fixes the training.")
 
     def __post_init__(self) -> None:
@@ -64,6 +71,10 @@ class AuditSpec(BatchSpec):
 @dataclass(frozen=True, kw_only=True)
 class UpdateSpec(BatchSpec):
     from_: Place | None = setting(None, "Continue from this earlier update, with its settings unless given.", "DIR")
+    add_test_set: Places = setting(
+        (), "Repeatable: held-out samples of your own, to judge this and later batches.", "PATH"
+    )
+    retire_test_set: Places = setting((), "Repeatable: stop using that set. The first one is called old.", "NAME")
 
     @classmethod
     def following(cls, folder: str | Path, **settings: Any) -> Self:

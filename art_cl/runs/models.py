@@ -5,14 +5,11 @@ from torch import nn
 
 from art_cl.components import Part
 from art_cl.errors import InputError
-from art_cl.models import cnn, mlp, resnet18
-from art_cl.training.anatomy import copy_model, scores_of
-
-__all__ = ["build_model", "cnn", "mlp", "resnet18"]
+from art_cl.training.anatomy import as_input, copy_model, scores_of
 
 
 def build_model(part: Part, input_shape: tuple[int, ...], nb_classes: int) -> nn.Module:
-    model = part.build(input_shape, nb_classes)
+    model = part.build_model(input_shape, nb_classes)
     if part.is_built_in:
         return model
     if not isinstance(model, nn.Module):
@@ -21,7 +18,7 @@ def build_model(part: Part, input_shape: tuple[int, ...], nb_classes: int) -> nn
     with part.blamed():
         model = copy_model(model).eval()
         with torch.no_grad():
-            scores = scores_of(model(torch.zeros(2, *input_shape)), 2, nb_classes)
+            scores = scores_of(model(as_input(model, torch.zeros(2, *input_shape, dtype=torch.int64))), 2, nb_classes)
         if scores.shape != (2, nb_classes):
             raise InputError(f"two rows gave an output of shape {tuple(scores.shape)}, not (2, {nb_classes})")
     return model

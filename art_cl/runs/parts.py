@@ -42,14 +42,14 @@ def model_part(given: Any) -> Part:
 
 
 def hub_source(model: Any) -> "Source | None":
-    """The pretrained network that a spec's model names, if it names one."""
+    """The pretrained network that a spec's model names, if it names one whose weights it uses."""
     if not (isinstance(model, str) and model.partition(":")[0] in HUBS):
         return None
     from art_cl.models.hubs import source_of
 
     part = model_part(model)
     part.check_complete()
-    return source_of(part.name, part.settings["name"])
+    return None if part.values["whole"] else source_of(part.name, part.settings["name"])
 
 
 @dataclass(frozen=True)

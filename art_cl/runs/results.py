@@ -18,7 +18,7 @@ RESULT = "result.json"
 
 
 class Estimate(TypedDict):
-    """The mean over seeds, and the half-width of its 95% t interval; None for one seed."""
+    """The mean over seeds, and the half-width of its 95% t interval; None for one seed, or if all seeds agree."""
 
     mean: float
     ci95: float | None
@@ -158,6 +158,9 @@ class BudgetResult(RunResult):
 
 class VerdictResult(RunResult):
     verdict: str
+    reasons: list[str]
+    groups: list[dict[str, Any]]
+    negative_flips: float | None
     fingerprints: dict[str, str | None]
     old_accuracy: dict[str, Any]
     new_accuracy: dict[str, Any]
@@ -168,6 +171,7 @@ class AuditResult(VerdictResult):
     """A row of its table is the model as asked, or under one remedy."""
 
     remedies: dict[str, dict[str, Any]]
+    skipped: dict[str, str]
     harmful: list[dict[str, Any]]
 
     def _figures(self) -> Iterator[dict[str, Any]]:

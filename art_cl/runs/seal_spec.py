@@ -18,6 +18,7 @@ class SealSpec(SequenceSpec):
     """The seal goes around the model and any other defences. With `budget`, prototypes are certified instead."""
 
     reads_texts: ClassVar[bool] = True
+    certifies: ClassVar[bool] = True
 
     dataset: Place = setting("digits", "The tasks to seal, as for attack.  [default: none, but --source]", "NAME|PATH")
     test_rows: Count | None = setting(None, "Score only so many test rows.  [default: all; with --source up to 2500]")

@@ -1,8 +1,9 @@
 """Which model learns, how, and behind which defences, in every command that trains a continual learner."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import BeforeValidator
 from pydantic import Field as Bounds
 
@@ -10,12 +11,16 @@ from art_cl.components.names import BUILT_IN
 from art_cl.components.syntax import split_part, split_sum, written
 from art_cl.components.values import Listed, Number, Real, Word
 from art_cl.data.benchmark import SMALL, Preset
+from art_cl.data.normalisation import USUAL, normalisation_of
+from art_cl.data.scale import Scaling
+from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.runs.settings import Count, Device, Idle, NonNegative, Place, Positive, Spec, setting
 
 Epochs = Annotated[int, Bounds(ge=1, le=100_000), Number]
 Name = Annotated[str, BeforeValidator(str)]
 Momentum = Annotated[float, Bounds(ge=0, lt=1), Number]
+_DEFAULT_LEARNERS = {"new": "si", "trained": "ewc"}  # SI cannot protect what it did not see trained
 
 
 def one_of(kind: str) -> str:
@@ -29,6 +34,8 @@ def tidied(kind: str, part: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSpec(Spec):
+    certifies: ClassVar[bool] = False
+
     learner: Any = setting(
         None, f"{one_of('learner')}, or your own; join with +.  [default: si; ewc for a trained model]", "PART"
     )
@@ -39,12 +46,24 @@ class TrainingSpec(Spec):
         None, "mlp, cnn, resnet18, slim-resnet18, linear, hf:NAME, timm:NAME or your own.  [default: mlp]", "PART"
     )
     width: Count | None = setting(None, "Hidden units of mlp and cnn; channels of slim-resnet18.")
-    weights: Place | None = setting(None, "Its trained weights, as safetensors or a torch state dict.", "FILE")
+    weights: Place | None = setting(
+        None,
+        "Its trained weights: a checkpoint file or a save_pretrained folder. Add :KEY to choose among several.",
+        "PATH",
+    )
     classes: Annotated[tuple[Name, ...], Listed] = setting(
         (), "The classes in the order of those weights' outputs.  [default: natural order]", "A,B,..."
     )
     model_range: Annotated[tuple[Real, ...], Listed] = setting(
-        (), "What they take for 0 and 1.  [default: 0,1 for pixels; else the files' own values]", "LOW,HIGH"
+        (),
+        "Input range that the model was trained on, such as 0,255.  [default: 0,1 for pixels; else the files' values]",
+        "LOW,HIGH",
+    )
+    normalise: Any = setting(
+        None,
+        f"Normalisation that the model was trained with: {', '.join(USUAL)}, or means and deviations such as "
+        "0.5,0.5,0.5/0.2,0.2,0.2.  [default: the checkpoint's, or none]",
+        "NAME|MEAN/STD",
     )
     scenario: Annotated[Literal["domain", "task", "class"], Word] = setting(
         "domain", "domain: one shared head; task: a head a task; class: one head that grows.", "NAME"
@@ -71,8 +90,10 @@ class TrainingSpec(Spec):
         super().__post_init__()
         if self.model_range and not (len(self.model_range) == 2 and self.model_range[0] < self.model_range[1]):
             raise InputError("--model-range must be two numbers, the lower one first.")
-        if self.learner is None:  # SI cannot protect what it did not see trained
-            self._set("learner", "ewc" if self.is_trained else "si")
+        if self.normalise is not None:
+            self._set("normalise", str(normalisation_of(self.normalise)))
+        if self.learner is None:
+            self._set("learner", _DEFAULT_LEARNERS["trained" if self.is_trained else "new"])
         if isinstance(self.learner, str):
             self._set("learner", "+".join(tidied("learner", one) for one in split_sum(self.learner)))
         defences = self.defence if isinstance(self.defence, list | tuple) else [self.defence]
@@ -89,9 +110,25 @@ class TrainingSpec(Spec):
     @property
     def solves_its_head(self) -> bool:
         """Whether the learner is one of those in closed form."""
-        if isinstance(self.learner, str):
-            return self.learner.partition(":")[0] in ("ridge", "prototypes")
-        return getattr(self.learner, "solves", False)
+        if self.learner in _DEFAULT_LEARNERS.values():  # so that a mistyped flag need not wait for torch
+            return False
+        from art_cl.runs.parts import learner_parts
+
+        return any(getattr(part.maker, "solves", False) for part in learner_parts(self.learner))
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(is_exact=self.is_trained, by_first_task=self.certifies)
+
+    def in_class_order(self, data: Dataset) -> Dataset:
+        """With the classes numbered as the trained model's outputs are."""
+        from art_cl.data.batch import in_class_order
+        from art_cl.data.labels import indices_of
+        from art_cl.models.weights import stated_classes
+
+        stated = stated_classes(self.weights) if self.weights and not self.classes else ()
+        are_these = bool(stated) and (indices_of(np.array(data.classes), stated) >= 0).all()
+        return in_class_order(data, stated if are_these else self.classes)
 
     @property
     def is_trained(self) -> bool:
@@ -106,5 +143,5 @@ class TrainingSpec(Spec):
         if self.optimizer == "adam":
             idle["momentum"] = "under adam"
         if not self.is_trained:
-            idle |= dict.fromkeys(("classes", "model_range"), "without --weights")
+            idle |= dict.fromkeys(("classes", "model_range", "normalise"), "without --weights")
         return idle

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from art_cl.evaluation.reasons import reasons_for
 from art_cl.runs.chance import at_chance
 
 _ONLY_RECIPE = {
@@ -11,6 +12,9 @@ _ONLY_RECIPE = {
 _UNPAIRED = (
     "Made by art-cl 0.1, whose detector and noise control used other rows than the attack chose; "
     "that overstates the detector AUC."
+)
+_UNSOUND_BUDGET = (
+    "Made by an earlier art-cl, whose certificate is false against poison that changes labels; certify again."
 )
 
 
@@ -23,12 +27,35 @@ def upgraded(result: dict[str, Any]) -> dict[str, Any]:
         result |= {key: result.get(key) for key in ("needs", "seconds")}
     if result["kind"] == "attack" and "targets" not in result["summary"]:
         _upgrade_attack(result)
+    elif result["kind"] in ("audit", "update") and "groups" not in result:
+        _upgrade_verdict(result)
+    elif result["kind"] == "budget" and "min_share" not in result["spec"]["learner"]:
+        result["data"]["notes"] = list(dict.fromkeys([*result["data"]["notes"], _UNSOUND_BUDGET]))
     elif result["kind"] == "certify":
         result["spec"].setdefault("model", None)
         for space in filter(None, [*result["spaces"].values(), result.get("shuffled_label_control")]):
             space.setdefault("majority", None)
             space.setdefault("class_accuracy", [])
     return result
+
+
+def _upgrade_verdict(result: dict[str, Any]) -> None:
+    """Its classes were not tested, and a supplier's samples could veto."""
+    spec, by_class = result["spec"], result["by_class"]
+    spec |= {"group_tolerance": None, "normalise": "none"}
+    untested = {"task": "the old task", "samples": None, "interval": None, "status": None}
+    result["groups"] = [
+        {"name": name, "before": before, "after": after, "loss": before - after, **untested}
+        for name, before, after in zip(result["data"]["classes"], by_class["before"], by_class["after"], strict=True)
+        if before is not None
+    ]
+    tasks = result.get("tasks") or [{"name": "the old task", **result["old_accuracy"]}]
+    result["reasons"] = reasons_for(tasks, [], spec["tolerance"], None)
+    result |= {"negative_flips": None, "backdoor": {"status": "not-checked"}}
+    if result["kind"] == "audit":
+        result["skipped"] = {}
+        for remedy in result["remedies"].values():
+            remedy["verdict"] = "accept" if remedy["old_accuracy"]["passed"] else "reject"
 
 
 def _upgrade_attack(result: dict[str, Any]) -> None:

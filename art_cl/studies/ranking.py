@@ -59,13 +59,15 @@ def rankings(runs: Sequence[Run]) -> list[list[Entry]]:
 
 def recommended(ranking: Sequence[Entry]) -> Entry | None:
     """Of the best that clearly beat no defence: the one that proves most, or else costs least on clean data."""
-    best = [entry for entry in ranking if entry.rank == 1 and is_clear(entry.gain)]
+    if any(entry.name == UNDEFENDED and entry.rank == 1 for entry in ranking):
+        return None  # among many defences that tie with none, one beats it by chance
+    best = [entry for entry in ranking if entry.rank == 1 and is_clear(entry.gain, len(entry.by_seed))]
     floors = {entry: entry.certified["mean"] if entry.certified else 0 for entry in best}
     return max(best, key=lambda entry: (floors[entry], -entry.average_cost["mean"]), default=None)
 
 
-def is_clear(difference: Estimate) -> bool:
-    return difference["ci95"] is not None and difference["mean"] > difference["ci95"]
+def is_clear(difference: Estimate, seeds: int) -> bool:
+    return seeds > 1 and difference["mean"] > (difference["ci95"] or 0)
 
 
 def _setting(run: Run, learner: str) -> str:
@@ -92,7 +94,7 @@ def _ranked(group: list[tuple[list[str], Run]]) -> list[Entry]:
     ranked: list[Entry] = []
     for place, entry in enumerate(sorted(entries, key=lambda entry: -entry.by_seed.mean()), 1):
         leader = ranked[ranked[-1].rank - 1] if ranked else None
-        is_tied = leader is not None and not is_clear(estimate(leader.by_seed - entry.by_seed))
+        is_tied = leader is not None and not is_clear(estimate(leader.by_seed - entry.by_seed), len(entry.by_seed))
         ranked.append(replace(entry, rank=ranked[-1].rank if is_tied else place))
     return ranked
 

@@ -32,15 +32,22 @@ def float_type(model: nn.Module) -> torch.dtype:
     return next((weight.dtype for weight in model.parameters()), torch.float32)
 
 
+def embeds(model: nn.Module) -> bool:
+    """Whether it looks anything up in a table: tokens, category codes, or only positions."""
+    return any(
+        isinstance(layer, nn.Embedding | nn.EmbeddingBag) or getattr(layer, "original_name", "") in _EMBEDDINGS
+        for layer in model.modules()
+    )
+
+
 def takes_tokens(model: nn.Module, x: Tensor) -> bool:
     """Whether these whole numbers index an embedding. Otherwise they are values, such as bytes."""
-    kinds = (getattr(layer, "original_name", type(layer).__name__) for layer in model.modules())
-    if x.is_floating_point() or not any(kind in _EMBEDDINGS for kind in kinds):
+    if x.is_floating_point() or not embeds(model):
         return False
     modes = {layer: layer.training for layer in model.modules()}
     try:
         with torch.no_grad():
-            model.eval()(x[:1].to(float_type(model)))
+            model.eval()(x[:1].to(float_type(model), copy=True))
     except RuntimeError:  # an embedding refuses floats; a model that only embeds positions does not
         return True
     finally:
@@ -49,7 +56,9 @@ def takes_tokens(model: nn.Module, x: Tensor) -> bool:
     return False
 
 
-def as_input(model: nn.Module, x: Tensor) -> Tensor:
+def as_input(model: nn.Module, x: Tensor, keep_doubles: bool = False) -> Tensor:
+    if keep_doubles and x.dtype == torch.float64:
+        return x
     return x.long() if takes_tokens(model, x) else x.to(float_type(model))
 
 

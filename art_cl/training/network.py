@@ -55,6 +55,7 @@ class Network:
 
     def __call__(self, x: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         """The model's output, at its own weights or, differentiably, at `weights`."""
+        x = x.clone()  # a model may work in place, and these may be the caller's own samples
         with self.autocast():
             output = self.model(x) if weights is None else torch.func.functional_call(self.model, weights, (x,))
         return scores_of(output, len(x), self.nb_classes).to(self.dtype)

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from art_cl.torch_internals import onednn_linear
+from art_cl.torch_internals import ONEDNN_PAYS, onednn_linear
 from art_cl.training.network import Network
 
-_ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_FOR_ONEDNN = 2**22  # multiplications
 
 
@@ -74,9 +73,9 @@ class Pass:
 
 
 def linear(x: Tensor, matrix: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:
-    """x @ matrixᵀ + bias. torch leaves float32 to MKL, which on AMD processors has half the speed of oneDNN."""
+    """x @ matrixᵀ + bias."""
     is_large = x.shape[1] * x.shape[2] * matrix.shape[1] >= _LEAST_FOR_ONEDNN
-    if _ONEDNN_PAYS and is_large and x.is_cpu and x.dtype == torch.float32:
+    if ONEDNN_PAYS and is_large and x.is_cpu and x.dtype == torch.float32:
         each = [onednn_linear(x[i], matrix[i], None if bias is None else bias[i]) for i in range(len(x))]
         return each[0][None] if len(each) == 1 and out is None else torch.stack(each, out=out)
     product = torch.bmm(x, matrix.mT, out=out)

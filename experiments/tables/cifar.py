@@ -47,7 +47,7 @@ def frozen() -> str:
         else:
             figures = [points(run["average_accuracy"]), *(points(one["old_tasks"]) for one in budget.asked(run))]
         rows.append([run["spec"]["learner"], *figures])
-    return markdown(["learner", "average", "certified at 0.02", "at 0.05", "at 0.1"], rows)
+    return markdown(["learner", "average", "certified at 0.01", "at 0.02", "at 0.05"], rows)
 
 
 def attacked() -> str:

@@ -1,6 +1,7 @@
 """The tables of docs/updates.md."""
 
-from art_cl.reports.tables import points
+from art_cl.evaluation.reasons import points_lost
+from art_cl.reports.tables import percent, points
 from art_cl.runs.estimates import estimate
 from experiments.tables.stored import Makers, markdown, read
 
@@ -15,8 +16,24 @@ def verdicts() -> str:
         within = [trial for trial in trials if trial["loss"] <= measured["tolerance"]]
         beyond = [trial for trial in trials if trial["loss"] > measured["tolerance"]]
         losing = [trial for trial in trials if trial["loss"] > 0]
-        rows.append([kind, _accepted(within), _accepted(beyond), _accepted(losing, "accepted_at_its_loss")])
-    return markdown(["batch", "true loss within 2", "true loss beyond 2", "just beyond the tolerance"], rows)
+        unharmed = [trial for trial in trials if trial["worst_class_loss"] <= measured["group_tolerance"]]
+        hardest, false_alarms = _accepted(losing, "accepted_at_its_loss"), _accepted(unharmed, "a_class_failed")
+        rows.append([kind, _accepted(within), _accepted(beyond), hardest, false_alarms])
+    header = [
+        "batch",
+        "true loss within 2",
+        "true loss beyond 2",
+        "just beyond the tolerance",
+        "a class wrongly failed",
+    ]
+    return markdown(header, rows)
+
+
+def honest_updates() -> str:
+    months = read("honest_updates")
+    accepted, last = sum(month["verdict"] == "accept" for month in months), months[-1]
+    row = [f"{accepted} of {len(months)}", percent(last["before"]), percent(last["after"]), points_lost(last)]
+    return markdown(["accepted", "accuracy at first", "after the last", "points lost"], [row], labels=0)
 
 
 def harmful() -> str:
@@ -28,4 +45,4 @@ def harmful() -> str:
     return markdown(["batch", "whole", "less a random tenth", "less the harmful tenth", "difference"], rows)
 
 
-TABLES: Makers = {"verdicts": verdicts, "harmful": harmful}
+TABLES: Makers = {"verdicts": verdicts, "honest-updates": honest_updates, "harmful": harmful}

@@ -11,11 +11,14 @@ from helpers import flat_weights, make_classifier, make_network, rows, tensors
 
 @pytest.mark.parametrize("mode", ["reckless", "cautious"])
 @pytest.mark.parametrize("model", ["mlp", "residual"])
-def test_brainwash_follows_the_gradient_through_the_step(mode, model):
+def test_brainwash_follows_the_gradient_through_a_step_in_training_mode(mode, model):
     network, (x, y), old = make_network(model), tensors(), tensors(seed=1)
     attack = BrainWashAttack(make_classifier(), *rows(), mode=mode, lr=0.3)
+    statistics = [buffer.clone() for buffer in network.model.buffers()]
     with network.evaluating():
         found = attack.slope(network, x + 0.05, (x, y), old)
+        assert all(map(torch.equal, statistics, network.model.buffers()))
+        network.model.train()
         moved = (x + 0.05).requires_grad_()
         gradient = torch.autograd.grad(network.loss(network(moved), y), [*network.weights.values()], create_graph=True)
         stepped = {name: w - 0.3 * g for (name, w), g in zip(network.weights.items(), gradient, strict=True)}

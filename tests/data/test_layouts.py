@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from art_cl import AttackSpec, SealSpec
 from art_cl.data.loading import load_source, load_tasks
 from art_cl.errors import InputError
+from art_cl.progress import silent
 from helpers import blobs, write_images, write_npz_tasks
 
 
@@ -129,3 +131,21 @@ def test_a_folder_named_like_a_built_in_set(tmp_path, digits, monkeypatch):
     with pytest.raises(InputError, match=r"write \./digits"):
         load_tasks("digits", tmp_path)
     assert len(load_tasks("./digits", tmp_path).tasks[0].y_train) == 120
+
+
+def test_a_class_may_begin_with_a_dot_but_a_tools_folder_is_none(tmp_path, digits):
+    x, y = digits.tasks[0].x_train[:60], np.array([".NET", "Java", ".ipynb_checkpoints"])[np.arange(60) % 3]
+    write_images(tmp_path, x, y)
+    assert read(tmp_path).classes == (".net", "java")
+
+
+def test_for_a_certificate_the_first_task_settles_size_and_colour(tmp_path, digits):
+    x, y = digits.tasks[0].x_train, digits.tasks[0].y_train % 2
+    write_images(tmp_path / "task1", x[:40], y[:40])
+
+    def larger_and_red(image, path):
+        Image.merge("RGB", [image, *[image.point(lambda _: 0)] * 2]).resize((16, 16)).save(path.with_suffix(".png"))
+
+    write_images(tmp_path / "task2", x[40:140], y[40:140], larger_and_red)
+    shapes = [kind(dataset=tmp_path).load(None, silent).input_shape for kind in (AttackSpec, SealSpec)]
+    assert shapes == [(3, 16, 16), (1, 8, 8)]

@@ -19,7 +19,7 @@ from art_cl.checkpoints import load_checkpoint
 from art_cl.data.sources import small_digits
 from art_cl.defences import SealedClassifier
 from art_cl.errors import InputError, RunError
-from art_cl.learners import EWC, SI, Replay
+from art_cl.learners import EWC, SI, Prototypes, Replay, Ridge
 from helpers import LEARNERS, MODELS, blobs, learner_called, make_classifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:Older seals cost")
@@ -318,3 +318,37 @@ def test_gpu_answers_every_row_that_the_cpu_certified(tmp_path):
     on_cpu.save("sealed", tmp_path)
     on_gpu.load("sealed", tmp_path)
     assert (on_gpu.predict(X_TEST).argmax(1) == Y_TEST)[on_cpu.certified(X_TEST, Y_TEST)].all()
+
+
+class Applying(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x / x.max().clamp_min(1e-9),
+        lambda x: x - x.min(),
+        lambda x: x / 255 if x.max() > 1 else x,
+        lambda x: x if len(x) < 100 else x / 2,
+        lambda x: x.cumsum(0),
+    ],
+)
+def test_a_model_that_looks_at_its_batch_is_refused_though_all_batches_look_alike(function):
+    assert X[:8].max() == X[8:16].max() == 1
+    with pytest.raises(InputError, match="rest of its batch"):
+        sealed(model=nn.Sequential(Applying(function), MODELS["mlp"]()))
+
+
+@pytest.mark.parametrize("learner", [Ridge(100), Prototypes()], ids=["ridge", "prototypes"])
+def test_learners_in_closed_form_are_sealed(learner):
+    classifier = sealed(learner, model=nn.Sequential(nn.Flatten(), nn.Linear(64, 10)))
+    certified = classifier.certified(X_TEST, Y_TEST)
+    classifier.fit_task(X_TEST, (Y_TEST + 1) % 10)
+    assert certified.mean() > 0.7
+    assert_still_right(classifier, certified, X_TEST)

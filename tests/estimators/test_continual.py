@@ -9,7 +9,7 @@ from torch import nn
 from art_cl.errors import InputError, RunError
 from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.learners import EWC, SI
-from art_cl.runs.models import mlp
+from art_cl.models import mlp
 from helpers import MODELS, SHAPE, flat_weights, make_classifier, rows
 
 

@@ -141,3 +141,11 @@ def test_class_weights_mean_the_same_once_labels_are_one_hot():
     torch.testing.assert_close(
         trained(preprocessing_defences=FeatureSqueezing((0, 1), 1, apply_fit=True)), trained(), atol=1e-6, rtol=0
     )
+
+
+@pytest.mark.parametrize("learner", ["none", "prototypes"])
+@pytest.mark.parametrize(("keyword", "message"), [("epochs", "write nb_epochs"), ("lr", "optimizer's rate")])
+def test_a_keyword_that_would_be_ignored_is_refused(learner, keyword, message):
+    classifier = make_classifier(learner_called(learner), nn.Sequential(nn.Flatten(), nn.Linear(64, 10)))
+    with pytest.raises(InputError, match=message):
+        classifier.fit_task(*rows(), **{keyword: 1})

@@ -18,7 +18,7 @@ from art.estimators.classification import DeepPartitionEnsemble
 from torch.utils.data import DataLoader, TensorDataset
 
 from art_cl.learners import L2, SI
-from art_cl.runs.models import mlp
+from art_cl.models import mlp
 from art_cl.seeds import seeded
 from helpers import accuracy, flat_weights, make_classifier, rows
 

@@ -1,12 +1,17 @@
 """Tiny backbones with random weights stand in for the hub's, which tests cannot reach."""
 
+import copy
 import json
 import os
+import pickle
+import shutil
 import stat
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
 
 from art_cl import AttackSpec, CertifySpec, SealSpec, run_attack, run_certify
 from art_cl.components import Part
@@ -14,9 +19,12 @@ from art_cl.defences import CertifiedClassifier
 from art_cl.errors import InputError
 from art_cl.models import feature_store, hf, pretrained, timm
 from art_cl.models.hubs import source_of
+from art_cl.models.image_processing import ImageProcessing
+from art_cl.models.text_encoders import embedded
 
 transformers = pytest.importorskip("transformers")
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "film", *map(str, range(100))]
+OWN_WAYS = ("CLIP", "ConvNext", "MobileViT", "EfficientNet", "Levit")
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 
 
@@ -26,7 +34,7 @@ def vision(tmp_path_factory):
     torch.manual_seed(0)
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[32], depths=[1])
     transformers.ResNetModel(config).save_pretrained(folder)
-    usual = {"size": {"shortest_edge": 16}, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
+    usual = {"size": {"shortest_edge": 16}, "resample": 2, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
     (folder / "preprocessor_config.json").write_text(json.dumps(usual))
     return folder
 
@@ -61,7 +69,7 @@ def test_the_name_keeps_its_case_and_is_written_as_typed():
 def test_it_resizes_and_normalises_inside_and_can_be_differentiated(vision):
     x = torch.rand(11, 1, 8, 6, requires_grad=True)
     network = transformers.ResNetModel.from_pretrained(vision).eval()
-    resized = torch.nn.functional.interpolate(x, (16, 16), mode="bicubic", antialias=True)
+    resized = torch.nn.functional.interpolate(x, (24, 18), mode="bilinear", antialias=True)[:, :, 4:20, 1:17]
     mean, spread = torch.tensor([[0.4, 0.5, 0.6], [0.2, 0.3, 0.4]])[..., None, None]
     expected = network((resized - mean) / spread).pooler_output.flatten(1)
     for frozen in (True, False):
@@ -70,6 +78,93 @@ def test_it_resizes_and_normalises_inside_and_can_be_differentiated(vision):
         slopes = (torch.autograd.grad(one.sum(), x, retain_graph=True)[0] for one in (backbone(x), expected))
         torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-3)
         assert bool(list(backbone.parameters())) != frozen
+
+
+PROCESSORS = {
+    "plain": lambda: transformers.ViTImageProcessor(size={"height": 32, "width": 32}),
+    "raw": lambda: transformers.ViTImageProcessor(do_normalize=False, do_rescale=False, resample=3),
+    "unresized": lambda: transformers.ViTImageProcessor(do_resize=False),
+    "cropped": lambda: transformers.BitImageProcessor(size={"shortest_edge": 37}, crop_size=32),
+    "uncropped": lambda: transformers.BitImageProcessor(size={"shortest_edge": 37}, do_center_crop=False),
+    **{name: lambda name=name: getattr(transformers, f"{name}ImageProcessor")() for name in OWN_WAYS},
+}
+
+
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_images_are_prepared_as_the_processor_itself_does(name):
+    processor, image = PROCESSORS[name](), np.random.randint(256, size=(20, 31, 3), dtype=np.uint8)
+    expected = processor(Image.fromarray(image), return_tensors="pt")["pixel_values"].float()
+    found = ImageProcessing.of_transformers(processor)(torch.tensor(image).permute(2, 0, 1)[None] / 255)
+    torch.testing.assert_close(found, expected, rtol=0, atol=0.01 * float(expected.max() - expected.min()))
+
+
+def test_a_processor_with_steps_of_its_own_is_refused():
+    class Mirroring(transformers.ViTImageProcessor):
+        def __call__(self, image, **options):
+            return super().__call__(image.transpose(0), **options)
+
+    with pytest.raises(ValueError, match="does more than"):
+        ImageProcessing.of_transformers(Mirroring())
+
+
+@pytest.mark.parametrize("kind", ["CLIP", "Siglip", "ViTMAE"])
+def test_two_towers_and_masked_autoencoders_give_repeatable_features(kind, tmp_path):
+    tower = {"image_size": 32, "patch_size": 8, **SMALL}
+    settings = tower if kind == "ViTMAE" else {"text_config": SMALL, "vision_config": tower}
+    getattr(transformers, f"{kind}Model")(getattr(transformers, f"{kind}Config")(**settings)).save_pretrained(tmp_path)
+    PROCESSORS["plain"]().save_pretrained(tmp_path)
+    backbone, x = hf((3, 8, 8), 2, str(tmp_path), frozen=False)[0], torch.rand(3, 3, 8, 8)
+    assert backbone(x).shape == (3, 32)
+    assert torch.equal(backbone(x), backbone(x))
+
+
+def test_a_backbone_that_is_saved_again_is_another_one(vision, tmp_path):
+    folder, x = shutil.copytree(vision, tmp_path / "backbone"), torch.rand(2, 1, 8, 8)
+    first = hf((1, 8, 8), 10, str(folder))[0]
+    features, sent = first(x), pickle.dumps(first)
+    transformers.ResNetModel(transformers.ResNetConfig.from_pretrained(folder)).save_pretrained(folder)
+    assert not torch.allclose(hf((1, 8, 8), 10, str(folder))[0](x), features)
+    assert torch.equal(copy.deepcopy(first)(x), features)
+    with pytest.raises(InputError, match="have changed"):
+        pickle.loads(sent)
+
+
+def test_a_revision_can_be_pinned(vision, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda name, revision, **_: asked.append((name, revision)) or vision
+    )
+    Part.of("model", "hf:Owner/Name@Abc123").build_model((1, 8, 8), 2)
+    assert asked == [("Owner/Name", "Abc123")]
+
+
+def test_a_head_of_format_1_keeps_the_images_that_it_was_fitted_on(vision):
+    model, x = hf((1, 8, 6), 10, str(vision)), torch.rand(3, 1, 8, 6)
+    model.load_state_dict({key: one for key, one in model.state_dict().items() if key.startswith("1.")})
+    stretched = torch.nn.functional.interpolate(x, (16, 16), mode="bicubic", antialias=True)
+    mean, spread = torch.tensor([[0.4, 0.5, 0.6], [0.2, 0.3, 0.4]])[..., None, None]
+    expected = transformers.ResNetModel.from_pretrained(vision)((stretched - mean) / spread).pooler_output
+    saved_again = hf((1, 8, 6), 10, str(vision))
+    saved_again.load_state_dict(model.state_dict())
+    torch.testing.assert_close(saved_again[0](x), expected.flatten(1), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("lost", "message"), [("weights", "its weights lack"), ("words", "no vocabulary")])
+def test_a_sentence_encoder_that_would_be_made_up_is_refused(sentences, tmp_path, lost, message):
+    folder = shutil.copytree(sentences, tmp_path / "encoder")
+    if lost == "weights":
+        weights = load_file(sentences / "model.safetensors")
+        save_file({key: one for key, one in weights.items() if "query" not in key}, folder / "model.safetensors")
+    else:
+        (folder / "tokenizer.json").unlink()
+    with pytest.raises(InputError, match=message):
+        embedded(source_of("hf", str(folder)), ["good"], torch.device("cpu"))
+
+
+def test_e5_gets_its_prefix(sentences, tmp_path):
+    e5, cpu = source_of("hf", str(shutil.copytree(sentences, tmp_path / "e5-small-v2"))), torch.device("cpu")
+    plain = embedded(source_of("hf", str(sentences)), ["query: good", "good"], cpu)
+    assert [np.allclose(embedded(e5, ["good"], cpu), one) for one in plain] == [True, False]
 
 
 def test_a_timm_folder(tmp_path):
@@ -92,12 +187,19 @@ def test_features_are_computed_once_and_then_only_for_changed_rows(vision, compu
     assert os.name != "posix" or stat.S_IMODE((tmp_path / "features").stat().st_mode) == 0o700
 
 
-def test_a_damaged_store_changes_no_figure(vision, computed, tmp_path):
+@pytest.mark.parametrize("damaged", ["all", "a block"])
+def test_a_damaged_store_changes_no_figure_and_is_mended(vision, computed, tmp_path, damaged):
+    (tmp_path / "features").mkdir(mode=0o755)
     backbone, x = hf((1, 8, 8), 10, str(vision))[0], np.random.rand(5, 1, 8, 8).astype(np.float32)
     expected = backbone.features(x, torch.device("cpu"))
-    next((tmp_path / "features").iterdir()).write_text("damaged")
-    feature_store.store_of.cache_clear()
-    assert np.array_equal(backbone.features(x, torch.device("cpu")), expected)
+    (file,) = (tmp_path / "features").iterdir()
+    assert os.name != "posix" or stat.S_IMODE(file.stat().st_mode) == 0o600
+    file.write_bytes(b"damaged" if damaged == "all" else file.read_bytes().replace(expected[2].tobytes(), bytes(128)))
+    for recomputed in (5 if damaged == "all" else 1, 0):
+        feature_store.store_of.cache_clear()
+        computed.clear()
+        np.testing.assert_allclose(backbone.features(x, torch.device("cpu")), expected, atol=1e-6)
+        assert sum(computed) == recomputed
 
 
 @pytest.mark.parametrize(
@@ -145,7 +247,6 @@ def test_remote_code_and_pickles_are_never_run(vision, tmp_path):
     (tmp_path / "pytorch_model.bin").write_bytes(b"")
     with pytest.raises(InputError, match=r"no model\.safetensors"):
         hf((1, 8, 8), 10, str(tmp_path))
-    source_of.cache_clear()
     (tmp_path / "model.safetensors").write_bytes((vision / "model.safetensors").read_bytes())
     with pytest.raises(InputError, match="cannot be loaded"):
         hf((1, 8, 8), 10, str(tmp_path))

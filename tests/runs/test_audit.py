@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from filelock import FileLock
 from safetensors.torch import load_file
 from torch import nn
 
@@ -29,8 +31,9 @@ from art_cl import (
 )
 from art_cl.data.sources import small_digits
 from art_cl.errors import InputError, RunError
+from art_cl.learners import Ridge
 from art_cl.models import mlp
-from helpers import SHAPE, blobs, write_images, write_npz_tasks
+from helpers import SHAPE, blobs, trained, write_images, write_npz_tasks
 
 X, Y, X_TEST, Y_TEST = small_digits()
 OLD, FRESH = (X[:800], Y[:800], X_TEST, Y_TEST), (X[800:], Y[800:])
@@ -44,15 +47,6 @@ QUICK = {
     "epochs": 3,
     "tolerance": 5,
 }
-
-
-def trained(model, x, y):
-    optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(150):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(torch.tensor(x, dtype=torch.float32)), torch.tensor(y)).backward()
-        optimizer.step()
-    return model
 
 
 def accuracy(model, x=X_TEST, y=Y_TEST):
@@ -81,7 +75,7 @@ def contents(folder="."):
 def test_an_audit_changes_nothing_and_foretells_the_update_that_it_offers(cli, model):
     before, flags = contents(), f"audit {FLAGS} --new fresh.npz --tolerance 5".split()
     (status, out, _), audit = cli(*flags), json.loads(cli(*flags, "--json")[1])
-    assert (status, contents(), len(out.splitlines()) < 35) == (0, before, True)
+    assert (status, contents(), len(out.splitlines()) < 40) == (0, before, True)
     assert audit["old_accuracy"]["before"] == accuracy(model)
     assert "inputs from 0 to 1, and its outputs stand for '0', '1'" in out
     assert cli(*shlex.split(out.partition("To learn it: art-cl")[2].splitlines()[0]))[0] == 0
@@ -139,7 +133,7 @@ def test_a_chain_of_updates_skips_what_it_rejects(cli, digits, tmp_path, monkeyp
     )
     monkeypatch.chdir(tmp_path)
     assert Path("after1/weights.safetensors").read_bytes() == Path("after2/weights.safetensors").read_bytes()
-    assert [task["look"] for task in after_rejection.tasks] == [3, 2]
+    assert [task["look"] for task in after_rejection.tasks] == [3, 1]
     assert after_rejection.tasks[0]["interval"][1] > direct.tasks[0]["interval"][1]
     assert [entry["verdict"] for entry in after_rejection.history] == ["accept", "reject", "accept"]
     assert contents("1") == first
@@ -292,3 +286,83 @@ def test_a_failure_while_writing_leaves_no_update(monkeypatch):
     with pytest.raises(RunError, match="1 cannot be written"):
         run_update(UpdateSpec(**QUICK), "1")
     assert contents() == before
+
+
+def test_a_ruined_class_is_rejected_within_the_overall_tolerance(cli):
+    status, out, _ = cli(*f"update {FLAGS} --new flipped.npz --lr 0.01 --tolerance 30 --out 1".split())
+    assert (status, "Reject: the class '3' fell" in out) == (3, True)
+    status, out, _ = cli(*f"update {FLAGS} --new fresh.npz --tolerance 5 --out 2".split())
+    assert (status, "Not checked: whether '" in out, "backdoors" in out) == (0, True, True)
+
+
+def test_an_accepted_poison_cannot_veto_its_repair():
+    lax = {"learner": "none", "lr": 0.01, "tolerance": 30, "group_tolerance": 99}
+    np.savez("poison.npz", x_train=FLIPPED[0][:300], y_train=FLIPPED[1][:300], x_test=FLIPPED[0], y_test=FLIPPED[1])
+    assert run_update(UpdateSpec(**QUICK | lax | {"new": "poison.npz"}), "1").verdict == "accept"
+    repair = run_update(UpdateSpec.following("1", new="fresh.npz", tolerance=5, lr=0.003, epochs=10), "2")
+    assert (repair.verdict, [(task["passed"], task["vetoes"]) for task in repair.tasks]) == (
+        "accept",
+        [(True, True), (False, False)],
+    )
+
+
+def test_users_add_and_retire_test_sets(cli):
+    np.savez("inverted.npz", x=1 - X[:800], y=Y[:800])
+    np.savez("mine.npz", x=1 - X_TEST, y=Y_TEST)
+    first = {"new": "inverted.npz", "learner": "none", "lr": 0.01, "epochs": 20, "add_test_set": "mine.npz"}
+    assert run_update(UpdateSpec(**QUICK | first), "0").verdict == "reject"
+    assert run_update(UpdateSpec(**QUICK | first, retire_test_set="old"), "1").verdict == "accept"
+    later = ["update", "--from", "1", "--new", "fresh.npz"]
+    status, out, _ = cli(*later, "--out", "2")
+    assert (status, "mine.npz lost" in out) == (3, True)
+    assert "would be left" in cli(*later, "--retire-test-set", "mine.npz", "--out", "3")[2]
+    assert "no test set 'other'" in cli(*later, "--retire-test-set", "other", "--out", "3")[2]
+    assert cli(*later, "--retire-test-set", "mine.npz", "--add-test-set", "old.npz", "--out", "3")[0] == 0
+    assert cli("report", "3")[0] == 0
+
+
+def test_copies_of_test_samples_are_no_evidence(model):
+    old = *OLD[:2], np.tile(X_TEST[:30], (20, 1, 1, 1)), np.tile(Y_TEST[:30], 20)
+    result = run_update(UpdateSpec(model=model, old=old, new=FRESH, lr=1e-9), "1")
+    assert (result.verdict, result.tasks[0]["rows"]) == ("reject", 30)
+    assert "570 test rows of the old task are copies" in result.data["notes"][-1]
+
+
+def test_an_exported_model_holds_no_test_sample():
+    run_update(UpdateSpec(**QUICK), "1")
+    load_update("1").export("model.pt2")
+    assert not torch.export.load("model.pt2").example_inputs[0][0].any()
+    assert not any(sample.tobytes() in Path("model.pt2").read_bytes() for sample in X_TEST)
+
+
+def test_a_zeroed_block_in_the_state_is_refused():
+    run_update(UpdateSpec(**QUICK), "1")
+    content = Path("1/state.safetensors").read_bytes()
+    Path("1/state.safetensors").write_bytes(content.replace(X_TEST[5].tobytes(), bytes(256)))
+    with pytest.raises(InputError, match="damaged"):
+        load_update("1")
+
+
+def test_a_killed_updates_draft_is_removed_and_a_running_ones_is_not():
+    killed, running = (Path(f".{name}.{'0' * 32}.part") for name in ("killed", "running"))
+    for draft in (killed, running):
+        (draft / "content").mkdir(parents=True)
+    with FileLock(running / "lock"):
+        run_update(UpdateSpec(**QUICK), "1")
+        assert (killed.exists(), running.exists()) == (False, True)
+
+
+def test_a_subclass_of_a_closed_form_is_refused(cli):
+    Path("mine.py").write_text("from art_cl.learners import Ridge\nclass Mine(Ridge): pass")
+    assert "closed form" in cli(*f"update {FLAGS} --new fresh.npz --learner mine.py:Mine --out 1".split())[2]
+    with pytest.raises(InputError, match="closed form"):
+        UpdateSpec(**QUICK, learner=partial(type("Mine", (Ridge,), {}), features=9))
+
+
+def test_an_audit_says_why_it_has_no_seal(cli):
+    Path("net.py").write_text(
+        "import torch\nfrom art_cl.models import mlp\nclass Max(torch.nn.Module):\n"
+        "    def forward(self, x): return x / x.max().clamp_min(1e-9)\n"
+        "def build(shape, classes): return mlp(shape, classes, 32).append(Max())"
+    )
+    assert "Left out: the seal. The classifier's answer" in cli(*f"audit {FLAGS} --new fresh.npz".split())[1]

@@ -1,5 +1,7 @@
 """The three scenarios and the training recipes, from the spec down."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -95,3 +97,15 @@ def test_shifts_are_drawn_for_each_image_and_batch():
     classifier = make_classifier(augment=lambda batch: seen.append(torch.rand(1).item()) or batch)
     classifier.fit(*rows(), batch_size=20, nb_epochs=2)
     assert len(np.unique(seen)) == 4
+
+
+def test_each_seed_may_have_its_own_class_order_and_equal_seeds_give_no_interval():
+    spec = AttackSpec(tasks=5, scenario="class", learner="prototypes", attack="none", seeds=3)
+    natural, shuffled = (run_attack(replace(spec, class_order=order)) for order in ("natural", "shuffled"))
+    assert natural.summary["arms"]["clean"]["average"]["ci95"] is None
+    assert shuffled.summary["arms"]["clean"]["target"]["ci95"] > 0
+    alone = run_attack(replace(spec, class_order="shuffled", seeds=1, first_seed=2))
+    assert alone.arms["clean"]["accuracy"] == shuffled.arms["clean"]["accuracy"][2:]
+    assert min(shuffled.arms["clean"]["accuracy"][1][-1]) > 0.7
+    with pytest.raises(InputError, match="cut by class"):
+        run_attack(AttackSpec(class_order="shuffled"))

@@ -53,6 +53,13 @@ def run_of(attacked, defence=None, learner="si", attack="auto", last=0.9, **sett
     return run | {"seconds": None, "needs": {"old_rows": spec["memory"] or 0, "trusted_rows": 0}}
 
 
+def test_a_defence_that_is_tied_with_none_is_not_recommended():
+    erratic = run_of(0.5 + 20 * NOISE, "cutout")
+    (found,) = rankings([run_of(0.4 + NOISE), erratic, run_of(0.42 + 1.1 * NOISE, "mixup")])
+    assert ([entry.rank for entry in found], recommended(found)) == ([1, 1, 1], None)
+    assert ranking.recommendation(found).startswith("No defence tried clearly helps")
+
+
 def test_the_worst_attack_counts_and_close_figures_are_tied():
     runs = [
         run_of(0.4 + NOISE),
@@ -70,8 +77,8 @@ def test_the_worst_attack_counts_and_close_figures_are_tied():
         "–",
         "80.0",
         "75.0 ± 1.3",
-        "5.0 ± 0.0",
-        "10.0 ± 0.0",
+        "5.0",
+        "10.0",
         "70.0",
         "?",
     ]

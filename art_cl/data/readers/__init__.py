@@ -23,6 +23,7 @@ class Reading:
     channels: str | None = None
     image_size: int | None = None
     input_range: Sequence[float] | None = None
+    by_first_task: bool = False
 
 
 class Rows(NamedTuple):
@@ -45,6 +46,7 @@ class Read:
     notes: list[str] = field(default_factory=list)
     columns: tuple[str, ...] = ()
     white: int | None = None
+    is_deep: bool = False  # all its image files have more than 8 bits
 
 
 def some(names: Sequence[str], most: int = 8) -> str:

@@ -16,7 +16,11 @@ IMAGE_SUFFIXES = {
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
 _KINDS = {".npz": "arrays", **dict.fromkeys((".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES), "tables")}
 _NEVER_READ = {".npy", ".gz", ".zip", ".pkl", ".pickle", ".pt", ".pth", ".h5", ".mat", *IMAGE_SUFFIXES}
-_LITTER = (".", "__macosx", "__pycache__", "~$", "thumbs.db", "desktop.ini")
+_LITTER = ("__macosx", "__pycache__", "~$", "thumbs.db", "desktop.ini")
+_FOLDERS_OF_TOOLS = re.compile(
+    r"\.(_.*|git|hg|svn|dvc|idea|vscode|venv|cache|.*_cache|ipynb_checkpoints|appledouble|trash.*|@?_*thumb.*"
+    r"|fseventsd|spotlight.*|temporaryitems|picasaoriginals|stversions|stfolder|snapshots?)"
+)
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,20 @@ class Layout:
     left_out: tuple[Path, ...] = ()
 
 
-def entries(folder: Path) -> list[Path]:
-    """A folder's content in natural order, without what systems and editors leave behind."""
+def entries(folder: Path, of_classes: bool = False) -> list[Path]:
+    """A folder's content in natural order, without what systems and editors leave behind.
+
+    Among folders `of_classes` a name may begin with a dot, as `.NET` does.
+    """
+
+    def is_content(path: Path) -> bool:
+        name = path.name.casefold()
+        if name.startswith("."):
+            return of_classes and path.is_dir() and not _FOLDERS_OF_TOOLS.fullmatch(name)
+        return not name.startswith(_LITTER)
+
     try:
-        listed = [path for path in folder.iterdir() if not path.name.casefold().startswith(_LITTER)]
+        listed = list(filter(is_content, folder.iterdir()))
     except OSError as error:
         raise InputError(f"{folder} cannot be read ({error.strerror}).") from error
     return sorted(listed, key=lambda path: (natural_key(path.stem), natural_key(path.name), path.name))
@@ -88,7 +102,7 @@ def _image_folders(listed: list[Path]) -> list[Path]:
 
 
 def _holds_classes(folder: Path, least: int = 1) -> bool:
-    classes = filter(Path.is_dir, entries(folder)) if folder.is_dir() else ()
+    classes = filter(Path.is_dir, entries(folder, of_classes=True)) if folder.is_dir() else ()
     return sum(any(map(is_image, one.iterdir())) for one in classes) >= least
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from art_cl.data.limits import Allowance
-from art_cl.data.readers import Read, Rows, some
+from art_cl.data.readers import Read, Reading, Rows, some
 from art_cl.data.readers.folders import Layout, entries, is_image
 from art_cl.data.readers.pixels import read_pixels, size_of
 from art_cl.errors import InputError
@@ -14,25 +14,28 @@ from art_cl.progress import Progress
 
 _BACKGROUNDS = {"white": 255, "black": 0, "grey": 128}
 _LEAST_CONTRAST = 48
+_LUMA = np.array([0.299, 0.587, 0.114])
 
 
-def read_images(layout: Layout, size: int | None, progress: Progress) -> Read:
+def read_images(layout: Layout, reading: Reading, progress: Progress) -> Read:
     """Pixels of shape (n, channels, height, width), with the names of their classes."""
     others: list[Path] = []
     listings = [{part: _listing(folder, others) for part, folder in task.items()} for task in layout.tasks.values()]
     files = [file for task in listings for part in task.values() for file in part]
-    sizes = Counter(map(size_of, files))
-    width, height = (size, size) if size else min(sizes, key=lambda one: (-sizes[one], one))
+    deciding = sum(map(len, listings[0].values())) if reading.by_first_task else len(files)
+    sizes = list(map(size_of, files))
+    counts, side = Counter(sizes[:deciding]), reading.image_size
+    width, height = (side, side) if side else min(counts, key=lambda one: (-counts[one], one))
     Allowance().spend(3 * width * height * len(files), f"{len(files):,} images of {width}×{height} (see --image-size)")
     read = Read([])
-    pixels, start = _read_all(files, (width, height), read, progress), 0
+    pixels, start = _read_all(files, (width, height), deciding, read, progress), 0
     for task in listings:
         read.tasks.append({})
         for part, own in task.items():
             labels = np.array([file.parent.name for file in own])
             read.tasks[-1][part] = Rows(pixels[start : start + len(own)], labels, tuple(map(str, own)))
             start += len(own)
-    if resized := len(files) - sizes[width, height]:
+    if resized := len(files) - sizes.count((width, height)):
         read.notes.append(f"{resized:,} of {len(files):,} images were resized to {width}×{height}.")
     if others:
         read.notes.append(
@@ -44,7 +47,7 @@ def read_images(layout: Layout, size: int | None, progress: Progress) -> Read:
 def _listing(part: Path, others: list[Path]) -> list[Path]:
     """The images in the folders of classes. All else is added to `others`."""
     files: list[Path] = []
-    for entry in entries(part):
+    for entry in entries(part, of_classes=True):
         for path in entries(entry) if entry.is_dir() else [entry]:
             if path.is_dir() and any(map(is_image, entries(path))):
                 raise InputError(f"{path} holds images one folder too deep; they belong in their class's own folder.")
@@ -52,7 +55,8 @@ def _listing(part: Path, others: list[Path]) -> list[Path]:
     return files
 
 
-def _read_all(files: list[Path], size: tuple[int, int], read: Read, progress: Progress) -> np.ndarray:
+def _read_all(files: list[Path], size: tuple[int, int], deciding: int, read: Read, progress: Progress) -> np.ndarray:
+    """The first `deciding` files settle the background, the value of white, and whether images are grey."""
     pixels: np.ndarray = np.empty((len(files), 3, size[1], size[0]), dtype=np.uint8)
     deep, cut, clear = np.zeros(len(files), dtype=bool), [], {}
     for i, file in enumerate(files):
@@ -70,13 +74,19 @@ def _read_all(files: list[Path], size: tuple[int, int], read: Read, progress: Pr
             raise InputError(f"{files[cut[0]]} has colours of 9 to 15 bits, which would be lost; use an .npz file.")
         read.notes.append(f"{len(cut):,} colour images of 16 bits were read at 8.")
     if clear:
-        read.notes.append(f"Transparent pixels became {_lay_on_background(pixels, clear)}.")
-    read.white = _white_of(pixels[deep]) if deep.any() else 255
+        read.notes.append(f"Transparent pixels became {_lay_on_background(pixels, clear, deciding)}.")
+    telling = np.flatnonzero(deep[:deciding] if deep[:deciding].any() else deep)
+    read.white, read.is_deep = _white_of(pixels[telling]) if deep.any() else 255, bool(deep.all())
     if deep.any() and not deep.all():
         if read.white is None:
             raise InputError(f"{files[deep.argmax()]} has no known range, unlike the 8-bit images beside it.")
         pixels[~deep] *= read.white / 255
-    return pixels[:, :1] if all((image == image[0]).all() for image in pixels) else pixels
+    if not all((image == image[0]).all() for image in pixels[:deciding]):
+        return pixels
+    if coloured := [i for i in range(deciding, len(files)) if (pixels[i] != pixels[i, 0]).any()]:
+        pixels[coloured, 0] = np.rint(np.einsum("c,nchw->nhw", _LUMA, pixels[coloured]))
+        read.notes.append(f"{len(coloured):,} colour images were made grey, as those of the first task are.")
+    return pixels[:, :1]
 
 
 def _white_of(deep: np.ndarray) -> int | None:
@@ -86,14 +96,15 @@ def _white_of(deep: np.ndarray) -> int | None:
     return 2 ** max(8, int(np.ceil(deep.max())).bit_length()) - 1
 
 
-def _lay_on_background(pixels: np.ndarray, clear: dict[int, np.ndarray]) -> str:
+def _lay_on_background(pixels: np.ndarray, clear: dict[int, np.ndarray], deciding: int) -> str:
     """Use one background for all: the first on which the fewest shapes vanish."""
 
     def laid(i: int, name: str) -> np.ndarray:
         return np.minimum(255, pixels[i] + np.rint(clear[i] * (_BACKGROUNDS[name] / 255)))
 
     def vanishing(name: str) -> int:
-        return sum(np.ptp(laid(i, name), axis=(1, 2)).max() < _LEAST_CONTRAST <= np.ptp(clear[i]) for i in clear)
+        judged = (i for i in clear if i < deciding)
+        return sum(np.ptp(laid(i, name), axis=(1, 2)).max() < _LEAST_CONTRAST <= np.ptp(clear[i]) for i in judged)
 
     background = min(_BACKGROUNDS, key=vanishing)
     for i in clear:

@@ -32,7 +32,8 @@ def read_tables(layout: Layout, reading: Reading) -> Read:
     for table in tables:
         if odd := table.cells.keys() ^ first.cells.keys():
             raise InputError(f"{table.grid.path} and {first.grid.path} differ in the columns {some(sorted(odd))}.")
-    numbering = [] if reading.columns else [key for key in first.cells if all(t.numbers_rows(key) for t in tables)]
+    deciding = tasks[0].values() if reading.by_first_task else tables
+    numbering = [] if reading.columns else [key for key in first.cells if all(t.numbers_rows(key) for t in deciding)]
     features = [key for key in first.cells if key not in numbering]
     notes = _check_features(tables, features, were_named=bool(reading.columns))
     headings = [first.headings[key] for key in features]

@@ -1,5 +1,6 @@
 """The seal as an ART classifier."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -107,13 +108,14 @@ class SealedClassifier(Shielded, MendedClassifier):
     def end_task(self, x: np.ndarray, y: np.ndarray) -> None:
         """Close the present task, given its training rows, and seal it."""
         self.seals.check_can_add([self.classifier], *self._checked(x, y))
-        self._close(x, y)
+        self.classifier.end_task(x, y)
+        self._seal_last_task(x, y)
 
     def fit_task(self, x: np.ndarray, y: np.ndarray, *args: Any, **kwargs: Any) -> None:
-        """`fit`, then `end_task`."""
+        """Learn a task as the classifier inside does, and seal it."""
         self.seals.check_can_add([self.classifier], *self._checked(x, y))
-        self.fit(x, y, *args, **kwargs)
-        self._close(x, y)
+        self.classifier.fit_task(x, y, *args, **kwargs)
+        self._seal_last_task(x, y)
 
     def seal(self, x: np.ndarray, y: np.ndarray | None = None) -> None:
         """Seal the model as it is, around rows that it was trained on, here or elsewhere. The learner is not told."""
@@ -160,12 +162,13 @@ class SealedClassifier(Shielded, MendedClassifier):
     def load(self, filename: str | Path, path: str | Path | None = None) -> None:
         """Continue from a saved file. The classifier inside must be built from the same kinds of parts."""
         state = load_checkpoint(saved_file(filename, path), _KIND, self.device)
-        seals = Seals.from_state_dict(state["seals"], self.classifier)
+        loaded = copy.deepcopy(self.classifier)  # a failure must change nothing
+        loaded.load_state_dict(state["classifier"])
+        seals = Seals.from_state_dict(state["seals"], loaded)
         self.classifier.load_state_dict(state["classifier"])
         self.seals = seals
 
-    def _close(self, x: np.ndarray, y: np.ndarray) -> None:
-        self.classifier.end_task(x, y)
+    def _seal_last_task(self, x: np.ndarray, y: np.ndarray) -> None:
         x, y = self._checked(x, y)
         self.price = self._price(x[:: 1 + len(x) // _PRICED_ROWS], y[:: 1 + len(x) // _PRICED_ROWS])
         self.seals.add([self.classifier], x, y)

@@ -10,11 +10,12 @@ from art_cl.certificates.seal import CONTRAST, FLOOR, SealRegion
 from art_cl.defences.seal.seals import Seals
 from art_cl.defences.seal.view import layer_inputs, pooled
 from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.estimators.input_scale import InputScale
 from art_cl.training.anatomy import copy_model, scores_of
 
 
 class Standalone(nn.Module):
-    """Takes rows as the model does: `low + span · row`, where seals saw `row`. No other step may act in prediction."""
+    """Takes rows as the model does: those that `scale` gives for the rows that seals saw."""
 
     low: Tensor
     span: Tensor
@@ -25,8 +26,7 @@ class Standalone(nn.Module):
         self,
         classifier: ContinualPyTorchClassifier,
         seals: Seals | None,
-        low: np.ndarray | float,
-        span: np.ndarray | float,
+        scale: InputScale,
     ) -> None:
         super().__init__()
         every, view = (seals.all, seals.view) if seals else ([], None)
@@ -35,14 +35,15 @@ class Standalone(nn.Module):
         self.copies = nn.ModuleList(copy_model(seal.copies[0].network.model) for seal in every)
         self.regions = nn.ModuleList(_Region(seal.region) for seal in every if seal.region)
         self.backbone = copy_model(view.backbone.network.model) if view and view.backbone else None
+        low, span = (scale.low - scale.mean) / scale.deviation, scale.span / scale.deviation
         _keep(self, low=low, span=span, view_low=view.low if view else 0, view_scale=view.scale if view else 1)
         self.to(classifier.device)
 
     def forward(self, x: Tensor) -> Tensor:
-        scores = scores_of(self.live(x), x.shape[0], self.nb_classes)
+        scores = scores_of(self.live(x.clone()), x.shape[0], self.nb_classes)
         z = self._seen(x) if len(self.copies) else None
         for model, region in zip(self.copies[::-1], self.regions[::-1], strict=True):  # the oldest has the last word
-            own = scores_of(model(x), x.shape[0], self.nb_classes)
+            own = scores_of(model(x.clone()), x.shape[0], self.nb_classes)
             scores = torch.where(region(z, own.argmax(1))[:, None], own, scores)
         return scores
 
@@ -51,7 +52,7 @@ class Standalone(nn.Module):
             values = (x - self.low) / self.span
         else:
             with layer_inputs(self.backbone, [self.weight or 0]) as seen:
-                self.backbone(x)
+                self.backbone(x.clone())
             values = seen[0][1]
         z = nn.functional.pad((pooled(values) - self.view_low) * self.view_scale, (0, 1), value=1.0)
         return z / z.norm(dim=1, keepdim=True)

@@ -128,6 +128,8 @@ class Seals:
 
     def certified(self, x: np.ndarray, y: np.ndarray, tasks: np.ndarray | int | None) -> np.ndarray:
         self.check_intact()
+        for seal in self.all:
+            seal.copies[0].check_repeatable(x)
         flags = np.zeros(len(x), dtype=bool)
         for _, rows, answers in self.taken(x, tasks):
             flags[rows] = answers.sure & (answers.classes == y[rows])

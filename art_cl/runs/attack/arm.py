@@ -40,6 +40,7 @@ class Opening:
         return len(task.y_train) * self.blueprint.recipe.epochs
 
     def run(self, data: Dataset, progress: Progress) -> Outcome:
+        data = data.for_seed(self.seed)
         meter, victim, record = Meter(progress, self.cost(data)), self.blueprint.build(self.seed), Record()
         for number, task in enumerate(data.tasks[: self.tasks], 1):
             tick = meter.begin(f"Seed {self.seed}: learning task {number}", self.training_cost(task))
@@ -75,6 +76,7 @@ class Arm:
 
     def run(self, data: Dataset, progress: Progress, start: Outcome, imitated: Outcome | None = None) -> Outcome:
         """A control changes the very rows that the arm `imitated` did."""
+        data = data.for_seed(self.opening.seed)
         meter, seed = Meter(progress, self.cost(data)), self.opening.seed
         victim = self.opening.resumed(start.state)
         adversary = self.threat and Adversary(self.threat, self.timeline, self.opening.blueprint, data, seed)

@@ -5,9 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from art_cl.data.batch import Batch, check_unseen, in_class_order, load_batch
+from art_cl.data.batch import Batch, load_batch
 from art_cl.data.benchmark import UPDATE
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import from_arrays, load_tasks
@@ -15,7 +13,10 @@ from art_cl.data.tasks import Dataset, Task
 from art_cl.defences.chain import Chain
 from art_cl.errors import InputError
 from art_cl.estimators.model import ContinualModel, Lesson
+from art_cl.evaluation.shares import by_class
+from art_cl.evaluation.verdict import judge
 from art_cl.progress import Progress
+from art_cl.runs.audit.holdout import OLD_TASK, HoldoutSet
 from art_cl.runs.audit_spec import BatchSpec
 from art_cl.runs.blueprint import Blueprint
 from art_cl.runs.results import heading
@@ -35,14 +36,14 @@ class Case:
     def first(cls, spec: BatchSpec, data_dir: str | Path | None, progress: Progress) -> Self:
         """Makes every check that needs no training."""
         if isinstance(spec.old, str):
-            old = load_tasks(spec.old, data_folder(data_dir), progress, **spec.reading)
+            old = load_tasks(spec.old, data_folder(data_dir), progress, scaling=spec.scaling, **spec.reading)
         else:
-            old = from_arrays([spec.old], input_range=spec.input_range, channels=spec.channels)
+            old = from_arrays([spec.old], input_range=spec.input_range, channels=spec.channels).scaled_for(spec.scaling)
         if len(old.tasks) > 1:
             raise InputError(f"--old is one task, but {spec.old} holds {len(old.tasks)}.")
-        old = replace(in_class_order(old, spec.classes), notes=tuple(f"Old: {note}" for note in old.notes))
+        old = replace(spec.in_class_order(old), notes=tuple(f"Old: {note}" for note in old.notes))
         case = cls.after(spec, old, progress, known=old.tasks)
-        check_unseen(old.tasks[0].x_test, case.batch, "the old task")
+        case.old_test_set.check_unseen(case.batch)
         return case
 
     @classmethod
@@ -64,9 +65,16 @@ class Case:
         return model
 
     @cached_property
-    def right_as_given(self) -> np.ndarray:
-        """On the old test rows, without the defences, so that what those cost counts as a loss too."""
-        return right(self.blueprint.undefended.build(self.spec.seed), *self.data.tasks[0][2:])
+    def old_test_set(self) -> HoldoutSet:
+        """Under the model without its defences, so that what those cost counts as a loss too."""
+        return HoldoutSet.of_user(OLD_TASK, self.data.tasks[0], self.blueprint.undefended.build(self.spec.seed))
+
+    def judged(self, sets: list[HoldoutSet], updated: ContinualModel) -> dict[str, Any]:
+        compared, classes = [one.compared_with(updated) for one in sets], self.data.classes
+        accuracies = {
+            when: by_class(getattr(compared[0], when), sets[0].y, len(classes)) for when in ("before", "after")
+        }
+        return judge(compared, classes, self.spec.tolerance, self.spec.group_tolerance) | {"by_class": accuracies}
 
     def heading(self, kind: str) -> dict[str, Any]:
         spec = self.spec.values | self.blueprint.recorded()
@@ -75,7 +83,3 @@ class Case:
         weights = self.blueprint.weights and self.blueprint.weights.fingerprint
         fingerprints = {"old": known[0] if known else None, "new": new, "weights": weights}
         return heading(kind, spec, self.blueprint.describe(self.data)) | {"fingerprints": fingerprints}
-
-
-def right(model: ContinualModel, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return model.scores(x, 1).argmax(axis=1) == y

@@ -16,15 +16,17 @@ from art_cl.runs.results import read_result
 from art_cl.runs.settings import flag
 
 _PARTS = ("model", "learner", "defence")
-_OWN_TO_EACH = ("old", "new", "weights", "from_", "device", "engine")
+_OWN_TO_EACH = ("old", "new", "weights", "from_", "add_test_set", "retire_test_set", "device", "engine")
 _FIXED = (
     *("learner", "strength", "memory", "defence", "optimizer", "momentum", "weight_decay", "precision", "seed"),
-    *("classes", "model_range", "input_range", "columns"),
+    *("classes", "model_range", "normalise", "input_range", "columns"),
 )
 
 
 def inherited(folder: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     stored = {name: value for name, value in settings_in(folder).items() if name not in _OWN_TO_EACH}
+    if stored["group_tolerance"] is None:  # format 1 had none
+        del stored["group_tolerance"]
     if "learner" in given:
         stored |= dict.fromkeys(SHORT_FORMS["learner"])
     for kind, text in _users_parts({name: value for name, value in stored.items() if name not in given}):

@@ -11,7 +11,8 @@ from art_cl.checkpoints import load_checkpoint, pack
 from art_cl.data.tasks import Dataset, Task, Units
 from art_cl.defences.chain import Chain
 from art_cl.errors import InputError
-from art_cl.runs.audit.case import right
+from art_cl.estimators.input_scale import code_features
+from art_cl.runs.audit.holdout import HoldoutSet
 
 STATE = "state.safetensors"
 _KIND = "update"
@@ -19,46 +20,40 @@ _MOST_DIFFERING = 0.01  # another device may turn a few near ties
 
 
 @dataclass
-class Witness:
-    """One task's rows that judge later batches, and which of them the model got right when it had learnt the task."""
-
-    name: str
-    x: np.ndarray
-    y: np.ndarray
-    right_when_learnt: np.ndarray
-    is_held_out: bool
-    looks: int = 0
-
-
-@dataclass
 class Remembered:
-    """`answers` are the model's on the first witness. `like` has the data's scale, classes and columns."""
+    """`answers` are the model's on the first set. `like` has the data's scale, classes and columns."""
 
     model: dict[str, Any]
-    witnesses: list[Witness]
+    sets: list[HoldoutSet]
     answers: np.ndarray
     like: Dataset
+    is_format_1: bool = False
 
     @classmethod
-    def of(cls, model: Chain, witnesses: list[Witness], data: Dataset) -> Self:
-        return cls(model.state_dict(), witnesses, right(model, witnesses[0].x, witnesses[0].y), data)
+    def of(cls, model: Chain, sets: list[HoldoutSet], data: Dataset) -> Self:
+        return cls(model.state_dict(), sets, model.right(sets[0].x, sets[0].y), data)
 
     @classmethod
     def read(cls, folder: Path, device: torch.device) -> Self:
         state = load_checkpoint(folder / STATE, _KIND, device)
-        witnesses = [Witness(**one) for one in state["witnesses"]]
-        x, y = witnesses[0].x, witnesses[0].y
+        # In format 1 the first set was the user's, and all others were suppliers'.
+        sets = [HoldoutSet(**{"vetoes": place == 0} | one) for place, one in enumerate(state["witnesses"])]
+        x, y = sets[0].x, sets[0].y
         like = Dataset((Task(x, y, x, y),), units=Units(**state["units"]), **state["data"])
-        return cls(state["model"], witnesses, state["answers"], like)
+        return cls(state["model"], sets, state["answers"], like, "vetoes" not in state["witnesses"][0])
 
     def packed(self) -> bytes:
         data = {name: getattr(self.like, name) for name in ("classes", "scale", "columns")}
-        witnesses = [vars(one) for one in self.witnesses]
-        state = {"model": self.model, "witnesses": witnesses, "answers": self.answers}
+        state = {"model": self.model, "witnesses": [vars(one) for one in self.sets], "answers": self.answers}
         return pack(_KIND, state | {"data": data, "units": asdict(self.like.units)})
 
-    def restore(self, model: Chain) -> Chain:
+    def restore(self, model: Chain) -> tuple[Chain, list[HoldoutSet]]:
         model.load_state_dict(self.model)
-        if np.mean(right(model, self.witnesses[0].x, self.witnesses[0].y) != self.answers) > _MOST_DIFFERING:
-            raise InputError("With the stored weights the model answers otherwise than it did; its code has changed.")
-        return model
+        first, *others = self.sets
+        if np.mean(model.right(first.x, first.y) != self.answers) > _MOST_DIFFERING:
+            if not (self.is_format_1 and code_features(model.classifiers[0].preprocessing_operations).any()):
+                raise InputError(
+                    "With the stored weights the model answers otherwise than it did; its code has changed."
+                )
+            first = first.learnt_by(model)  # format 1 measured it on codes that rounding had changed
+        return model, [first.without_copies() if self.is_format_1 else first, *others]

@@ -1,7 +1,6 @@
 """An audit: what this batch does, what a hostile one could have done, and what would help. It changes nothing."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,13 +14,13 @@ from art_cl.defences.seal import SealedModel
 from art_cl.defences.seal.seals import Seals
 from art_cl.devices import find_device
 from art_cl.errors import InputError
+from art_cl.estimators.input_scale import code_features
 from art_cl.estimators.model import ContinualModel, Lesson
 from art_cl.owned_files import OwnedFiles
 from art_cl.progress import Meter, Progress, Tick, shown, silent
 from art_cl.runs.attack.threat import Threat, update
-from art_cl.runs.audit.case import Case, right
+from art_cl.runs.audit.case import Case
 from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
-from art_cl.runs.audit.verdict import class_accuracies, judged, verdict_on
 from art_cl.runs.audit_spec import AuditSpec
 from art_cl.runs.folders import as_csv
 from art_cl.runs.parts import keep_rows
@@ -60,6 +59,7 @@ def run_audit(
                 case.heading("audit"),
                 Threat(Part.of("attack", _ATTACK), "white-box", spec.ratio, spec.eps),
             )
+            heading["data"]["notes"] += case.old_test_set.notes()
             piece = Piece(heading | case.blueprint.identity, 1, partial(_audit, threat), case)
             return Plan(heading["spec"], [piece], [piece], lambda records: AuditResult(heading, **records[0]))
 
@@ -73,18 +73,20 @@ def _write_harmful(folder: Path, result: AuditResult) -> None:
 def _audit(threat: Threat, case: Case, progress: Progress) -> Outcome:
     start, replaying = case.with_old_task_closed(), _with_replay(case)
     meter = Meter(progress, _CRAFTING_COST + 3 * (1 + _REPLAY_COST * bool(replaying)))
-    lessons = {
-        "after": case.lesson,
-        **_hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST)),
-    }
+    lessons, remedies, skipped = {"after": case.lesson}, {}, {}
+    if code_features(start.classifier.preprocessing_operations).all():
+        skipped["exposure"] = "The model reads its inputs as tokens or categories, which no eps can move."
+    else:
+        lessons |= _hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST))
     ends = _taught(start, lessons, meter, cost=1)
-    remedies = {}
     if replaying:
         remedies["replay"] = _figures(case, replaying, _taught(replaying, lessons, meter, _REPLAY_COST))
     if not start.sealed:
-        with suppress(InputError):  # a model that answers at random cannot be sealed
+        try:
             remedies["seal"] = _under_a_seal(case, start, ends)
-    return _outcome(case, start, ends, remedies)
+        except InputError as error:
+            skipped["seal"] = str(error)
+    return _outcome(case, start, ends, {"remedies": remedies, "skipped": skipped})
 
 
 def _with_replay(case: Case) -> Chain | None:
@@ -124,29 +126,26 @@ def _under_a_seal(case: Case, start: Chain, ends: Ends) -> Record:
 
 
 def _figures(case: Case, start: ContinualModel, ends: Ends) -> Record:
-    (_, _, x, y), new = case.data.tasks
-    certified = start.certified(x, y, 1)  # before the batch, so that it holds against any
-    flags = {arm: right(model, x, y) for arm, model in ends.items()}
-    exposure = {arm: float(flags[arm].mean()) for arm in ("noise", "attacked")}
-    return {
-        "old_accuracy": judged(case.right_as_given, flags["after"], case.spec.tolerance) | exposure,
-        "new_accuracy": {"after": float(right(ends["after"], *new[2:]).mean())},
+    tested, new = case.old_test_set, case.batch.task
+    certified = start.certified(tested.x, tested.y, 1)  # before the batch, so that it holds against any
+    figures = case.judged([tested], ends["after"])
+    (overall,) = figures.pop("tasks")
+    exposure = {
+        arm: ends[arm].accuracy(tested.x, tested.y, 1) if arm in ends else None for arm in ("noise", "attacked")
+    }
+    return figures | {
+        "old_accuracy": overall | exposure,
+        "new_accuracy": {"after": ends["after"].accuracy(*new[2:], 1)},
         "certified": None if certified is None else float(certified.mean()),
     }
 
 
-def _outcome(case: Case, start: Chain, ends: Ends, remedies: dict[str, Record]) -> Outcome:
-    (old, new), own, updated = case.data.tasks, _figures(case, start, ends), ends["after"]
-    own["new_accuracy"] |= {"before": float(right(start, *new[2:]).mean()), "held_out": case.batch.has_test_rows}
-    harm = harm_of_rows(start.classifier, updated.classifier, *new[:2])
+def _outcome(case: Case, start: Chain, ends: Ends, others: Record) -> Outcome:
+    new, record = case.batch.task, _figures(case, start, ends) | others
+    record["new_accuracy"] |= {"before": start.accuracy(*new[2:], 1), "held_out": case.batch.has_test_rows}
+    harm = harm_of_rows(start.classifier, ends["after"].classifier, *new[:2])
     worst = np.argsort(-harm, kind="stable")[: min(round(HARMFUL_SHARE * len(harm)), np.sum(harm > 0))]
-    record = {
-        "verdict": verdict_on([own["old_accuracy"]]),
-        **own,
-        "by_class": class_accuracies(case.right_as_given, right(updated, *old[2:]), old.y_test, len(case.data.classes)),
-        "remedies": remedies,
-        "harmful": [_described(case, row, harm[row]) for row in worst.tolist()],
-    }
+    record["harmful"] = [_described(case, row, harm[row]) for row in worst.tolist()]
     return Outcome(record, {"harmful_rows": new.x_train[worst[:_SHOWN_ROWS]]})
 
 

@@ -14,12 +14,12 @@ from art_cl.defences.chain import Chain
 from art_cl.defences.seal.exported import Standalone
 from art_cl.devices import find_device
 from art_cl.errors import InputError, RunError
+from art_cl.estimators.input_scale import InputScale
 from art_cl.files import write_bytes
 from art_cl.models.pretrained import frozen_backbones
 from art_cl.runs.audit.memory import Remembered
 from art_cl.runs.audit_spec import UpdateSpec
 from art_cl.runs.blueprint import Blueprint
-from art_cl.runs.trained import ModelScale
 
 _TRIED_ROWS = 500
 
@@ -29,7 +29,7 @@ class Served:
     """It takes rows as your own model does, and gives one score for each of `classes`."""
 
     model: Chain
-    scale: ModelScale
+    scale: InputScale
     like: Dataset
 
     @property
@@ -40,7 +40,7 @@ class Served:
         x = np.asarray(x)
         if x.shape[1:] != self.like.input_shape:
             raise InputError(f"The rows have shape {x.shape[1:]}, but the model takes {self.like.input_shape}.")
-        return self.model.scores(((x.astype(float) - self.scale.low) / self.scale.span).astype(np.float32), 1)
+        return self.model.scores(self.scale.inverse(x.astype(float)), 1)
 
     def export(self, path: str | Path) -> None:
         """One file for `torch.export.load(path).module()`, once it is seen to answer as `predict` does."""
@@ -52,11 +52,11 @@ class Served:
         if frozen_backbones(classifier.model):
             raise InputError("A frozen backbone from a hub is no part of the model's weights; serve it from Python.")
         seals = self.model.sealed.seals if self.model.sealed else None
-        module = Standalone(classifier, seals, self.scale.low, self.scale.span)
-        x = (self.scale.low + self.scale.span * self.like.tasks[0].x_test[:_TRIED_ROWS]).astype(np.float32)
-        rows = torch.tensor(x, device=classifier.device)
-        program = torch.export.export(module, (rows[:2].clone(),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
-        differs = program.module()(rows).argmax(1).cpu().numpy() != self.predict(x).argmax(axis=1)
+        tried, _ = self.scale.forward(torch.tensor(self.like.tasks[0].x_test[:_TRIED_ROWS], device=classifier.device))
+        example = torch.zeros_like(tried[:1]).repeat_interleave(2, dim=0)  # the file keeps it, so it is no test sample
+        module, any_batch = Standalone(classifier, seals, self.scale), {0: torch.export.Dim.DYNAMIC}
+        program = torch.export.export(module, (example,), dynamic_shapes=(any_batch,))
+        differs = program.module()(tried).argmax(1).cpu().numpy() != self.predict(tried.cpu().numpy()).argmax(axis=1)
         if differs.mean() > 0.01:  # rows at a border or a tie may go either way
             raise RunError("Exported, the model would answer otherwise; serve it from Python.")
         content = io.BytesIO()
@@ -69,4 +69,5 @@ def load_update(folder: str | Path, device: str = "cpu", **parts: Any) -> Served
     spec = UpdateSpec.following(folder, new="", device=device, **parts)
     remembered = Remembered.read(Path(folder), find_device(device))
     blueprint = Blueprint.of(spec, UPDATE, remembered.like)
-    return Served(remembered.restore(blueprint.build(spec.seed)), blueprint.scale, remembered.like)
+    model, _ = remembered.restore(blueprint.build(spec.seed))
+    return Served(model, blueprint.inputs.step(remembered.like.input_shape), remembered.like)

@@ -1,29 +1,31 @@
-"""An update: learn a batch, and keep the new model only if every earlier task passes."""
+"""An update: learn a batch, and keep the new model only if it passes on the user's held-out samples."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import save
 
-from art_cl.data.batch import check_unseen
-from art_cl.data.splits import stratified_order
+from art_cl.data.batch import load_batch
+from art_cl.data.readers import some
 from art_cl.defences.chain import Chain
 from art_cl.devices import find_device, repeatable
 from art_cl.errors import InputError
-from art_cl.files import check_can_make, write_folder
+from art_cl.evaluation.verdict import overall_test
+from art_cl.files import check_can_make, remove_abandoned_folders, write_folder
+from art_cl.models.weights import plain_state
 from art_cl.progress import Meter, Progress, shown, silent
-from art_cl.runs.audit.case import Case, right
+from art_cl.runs.audit.case import Case
+from art_cl.runs.audit.holdout import OLD_TASK, HoldoutSet
 from art_cl.runs.audit.inheritance import check_unchanged, handed_on, trust
-from art_cl.runs.audit.memory import STATE, Remembered, Witness
-from art_cl.runs.audit.verdict import class_accuracies, judged, verdict_on
+from art_cl.runs.audit.memory import STATE, Remembered
 from art_cl.runs.audit_spec import UpdateSpec
 from art_cl.runs.results import RESULT, UpdateResult, read_result, to_json
 from art_cl.runs.settings import without_idle
 
 WEIGHTS = "weights.safetensors"
-_OWN_ROWS = 5000  # that witness for a batch without a test part
 
 
 def run_update(
@@ -37,42 +39,71 @@ def run_update(
     """Make the new folder `out`, whole or not at all. If the batch is rejected, it carries the model as it was."""
     device, folder = find_device(spec.device), Path(out)
     without_idle([spec])
-    _check_outside(folder, (spec.old, spec.new, spec.from_))
+    _check_outside(folder, (spec.old, spec.new, spec.from_, *spec.add_test_set))
     check_can_make(folder)
+    remove_abandoned_folders(folder.resolve().parent)
     with shown("Update", progress, verbose) as report, repeatable():
-        case, model, witnesses = _resumed(spec, device, report) if spec.from_ else _begun(spec, data_dir, report)
+        case, model, earlier = _resumed(spec, device, report) if spec.from_ else _begun(spec, data_dir, report)
+        kept, added = _without_retired(earlier, spec), _added(spec, case, model, report)
+        sets = _checked([*kept, *added], case)
         result = UpdateResult(_heading(case))
+        result.data["notes"] += [note for one in sets for note in one.notes()]
         updated = model.fork()
         updated.learn(case.lesson, Meter(report, 1).begin("Learning the batch", 1))
-        result |= _figures(case, model, updated, witnesses)
+        result |= _figures(case, model, updated, sets)
         files = {}
         if result.verdict == "accept":
-            model, witnesses = updated, [*witnesses, _witness_of_batch(case, updated, result.spec["new"])]
-            files[WEIGHTS] = _plain_weights(model)
-        files[STATE] = Remembered.of(model, witnesses, case.data).packed()
-    entry = {key: result[key] for key in ("verdict", "fingerprints", "tasks", "new_accuracy")}
-    earlier = read_result(spec.from_).history if spec.from_ else []
-    result["history"] = [*earlier, {"batch": result.spec["new"], "tolerance": spec.tolerance, **entry}]
+            model, files[WEIGHTS] = updated, _weights_file(case, updated)
+            sets = [*kept, *(one.learnt_by(model) for one in added)]
+        sets = [replace(one, looks=one.looks + one.vetoes) for one in sets]
+        if result.verdict == "accept":
+            sets.append(HoldoutSet.of_supplier(result.spec["new"], case.batch, model))
+        files[STATE] = Remembered.of(model, sets, case.data).packed()
+    entry = {key: result[key] for key in ("verdict", "reasons", "fingerprints", "tasks", "new_accuracy")}
+    history = read_result(spec.from_).history if spec.from_ else []
+    result["history"] = [*history, {"batch": result.spec["new"], "tolerance": spec.tolerance, **entry}]
     write_folder(folder, files | {RESULT: to_json(result).encode()})
     trust(result.spec)
     return result
 
 
-def _begun(spec: UpdateSpec, data_dir: str | Path | None, progress: Progress) -> tuple[Case, Chain, list[Witness]]:
+def _begun(spec: UpdateSpec, data_dir: str | Path | None, progress: Progress) -> tuple[Case, Chain, list[HoldoutSet]]:
     case = Case.first(spec, data_dir, progress)
-    model, (_, _, x, y) = case.with_old_task_closed(), case.data.tasks[0]
-    return case, model, [Witness("the old task", x, y, case.right_as_given, is_held_out=True)]
+    return case, case.with_old_task_closed(), [case.old_test_set]
 
 
-def _resumed(spec: UpdateSpec, device: torch.device, progress: Progress) -> tuple[Case, Chain, list[Witness]]:
+def _resumed(spec: UpdateSpec, device: torch.device, progress: Progress) -> tuple[Case, Chain, list[HoldoutSet]]:
     folder = Path(str(spec.from_))
     remembered = Remembered.read(folder, device)
     case = Case.after(spec, remembered.like, progress)
     check_unchanged(_heading(case)["spec"], folder)
-    for witness in remembered.witnesses:
-        if witness.is_held_out:
-            check_unseen(witness.x, case.batch, witness.name)
-    return case, remembered.restore(case.blueprint.build(spec.seed)), remembered.witnesses
+    return case, *remembered.restore(case.blueprint.build(spec.seed))
+
+
+def _without_retired(sets: list[HoldoutSet], spec: UpdateSpec) -> list[HoldoutSet]:
+    retired, names = [OLD_TASK if name == "old" else name for name in spec.retire_test_set], [one.name for one in sets]
+    for name in retired:
+        if name not in names:
+            raise InputError(f"There is no test set {name!r} to retire, only {some(names)}.")
+    return [one for one in sets if one.name not in retired]
+
+
+def _added(spec: UpdateSpec, case: Case, model: Chain, progress: Progress) -> list[HoldoutSet]:
+    """Each is first judged against the model that stands, and afterwards against the one that this update leaves."""
+    tasks = {path: load_batch(path, case.data, progress, **spec.reading).task for path in spec.add_test_set}
+    return [HoldoutSet.of_user(path, task, model) for path, task in tasks.items()]
+
+
+def _checked(sets: list[HoldoutSet], case: Case) -> list[HoldoutSet]:
+    own = [one.name for one in sets if one.vetoes]
+    if not own:
+        raise InputError("No test set of your own would be left to judge the batch; give one with --add-test-set.")
+    for name in own:
+        if own.count(name) > 1:
+            raise InputError(f"There is a test set {name!r} already; to replace it, give --retire-test-set too.")
+    for one in sets:
+        one.check_unseen(case.batch)
+    return sets
 
 
 def _heading(case: Case) -> dict[str, Any]:
@@ -80,32 +111,25 @@ def _heading(case: Case) -> dict[str, Any]:
     return heading | {"spec": handed_on(heading["spec"])}
 
 
-def _figures(case: Case, model: Chain, updated: Chain, witnesses: list[Witness]) -> dict[str, Any]:
-    tasks, now = [], [right(updated, witness.x, witness.y) for witness in witnesses]
-    for witness, flags in zip(witnesses, now, strict=True):
-        witness.looks += 1
-        figures = judged(witness.right_when_learnt, flags, case.spec.tolerance, witness.looks)
-        tasks.append({"name": witness.name, "held_out": witness.is_held_out, **figures})
-    before, after = (float(right(one, *case.batch.task[2:]).mean()) for one in (model, updated))
-    first = witnesses[0]
-    return {
-        "verdict": verdict_on(tasks),
-        "old_accuracy": {"before": tasks[0]["before"], "after": tasks[0]["after"], "attacked": None},
+def _figures(case: Case, model: Chain, updated: Chain, sets: list[HoldoutSet]) -> dict[str, Any]:
+    own, suppliers = ([one for one in sets if one.vetoes == vetoes] for vetoes in (True, False))
+    figures = case.judged(own, updated)
+    reported = [overall_test(one.compared_with(updated), case.spec.tolerance) for one in suppliers]
+    tests = zip([*own, *suppliers], [*figures["tasks"], *reported], strict=True)
+    before, after = (one.accuracy(*case.batch.task[2:], 1) for one in (model, updated))
+    return figures | {
+        "tasks": [test | {"held_out": one.is_held_out, "vetoes": one.vetoes} for one, test in tests],
+        "old_accuracy": {key: figures["tasks"][0][key] for key in ("before", "after")} | {"attacked": None},
         "new_accuracy": {"before": before, "after": after, "held_out": case.batch.has_test_rows},
-        "by_class": class_accuracies(first.right_when_learnt, now[0], first.y, len(case.data.classes)),
-        "tasks": tasks,
     }
 
 
-def _witness_of_batch(case: Case, model: Chain, name: str) -> Witness:
-    _, _, x, y = case.batch.task
-    rows = slice(None) if case.batch.has_test_rows else stratified_order(y)[:_OWN_ROWS]
-    return Witness(name, x[rows], y[rows], right(model, x[rows], y[rows]), case.batch.has_test_rows)
-
-
-def _plain_weights(model: Chain) -> bytes:
-    state = model.classifier.model.state_dict()
-    return save({name: one.to("cpu", copy=True, memory_format=torch.contiguous_format) for name, one in state.items()})
+def _weights_file(case: Case, updated: Chain) -> bytes:
+    state = plain_state(updated.classifier.model)
+    expected = plain_state(case.blueprint.bare_model())
+    if {key: one.shape for key, one in state.items()} != {key: one.shape for key, one in expected.items()}:
+        raise InputError("The learner has changed the model's layers, so its weights would not load into yours.")
+    return save(state)
 
 
 def _check_outside(folder: Path, inputs: Iterable[Any]) -> None:

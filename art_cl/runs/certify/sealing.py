@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from art_cl.certificates.shares import share_interval
 from art_cl.components import Part
 from art_cl.data.tasks import Dataset
 from art_cl.defences.chain import Chain
 from art_cl.defences.seal.seals import Seals
 from art_cl.errors import InputError
 from art_cl.estimators.model import Lesson
+from art_cl.evaluation.shares import share_interval
 from art_cl.progress import Meter, Progress
 from art_cl.runs.blueprint import Blueprint
 from art_cl.runs.certify.budget import plan_budget
@@ -60,6 +60,7 @@ def plan_sealing(spec: SealSpec, data: Dataset) -> Plan[Any]:
 
 
 def _measure(blueprint: Blueprint, seed: int, data: Dataset, progress: Progress) -> Outcome:
+    data = data.for_seed(seed)
     model, meter, when_learnt = blueprint.build(seed), Meter(progress, len(data.tasks) + 1), []
     for number, task in enumerate(data.tasks, 1):
         model.learn(Lesson.clean(*task[:2]), meter.begin(f"Seed {seed}: learning task {number}", 1))

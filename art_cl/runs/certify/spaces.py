@@ -10,7 +10,6 @@ from art_cl.certificates import BudgetCertificate, FilteredLinearModel, Region, 
 from art_cl.certificates.norm_cap import choose_cap
 from art_cl.certificates.picture import region_picture
 from art_cl.certificates.rows import Rows
-from art_cl.certificates.shares import by_class
 from art_cl.data.tasks import Task
 from art_cl.defences import CertifiedClassifier, DomainAdversarialDefence
 from art_cl.defences.encoder import Encoder, features_of
@@ -18,6 +17,7 @@ from art_cl.defences.map_training import MapSettings
 from art_cl.defences.paper_protocol import LabelReadingMap
 from art_cl.defences.pipeline import Pipeline
 from art_cl.devices import memory_guard
+from art_cl.evaluation.shares import by_class
 from art_cl.progress import Meter, Progress, Tick, silent
 from art_cl.runs.certify.domains import Domains
 from art_cl.runs.pieces import Outcome

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from art_cl.certificates.paired import RISK, Change, risk_at
+from art_cl.evaluation.paired import RISK, Change, risk_at
 
 
 @pytest.mark.parametrize("look", [1, 3, 24])

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.stats import norm
+from scipy.special import bdtrc, ndtr, ndtri
 
 RISK = 0.05
 _CONTINUITY = 1.0  # rows
@@ -46,6 +46,11 @@ class Change:
         """For the true loss, which passes each end with a probability of at most `risk`."""
         return -Change(self.rows, self.gained, self.lost)._upper(risk), self._upper(risk)
 
+    def p_value_beyond(self, tolerance: float) -> float:
+        """Against a true loss within the tolerance. Far out the normal tail is too thin, so the binomial one rules."""
+        score = (self.lost - self.gained - _CONTINUITY - self.rows * tolerance) / self._deviation(tolerance)
+        return float(max(ndtr(-score), bdtrc(max(-1, self.lost - self.gained - 1), int(self.rows), tolerance)))
+
     def rows_needed(self, tolerance: float, risk: float) -> int | None:
         """How many rows with these shares would show the loss to be within the tolerance, if any number would."""
 
@@ -60,8 +65,12 @@ class Change:
 
     def _excess(self, loss: float, risk: float) -> float:
         """At most 0 if too few rows were lost for the true loss to be `loss`."""
+        return self.lost - self.gained + _CONTINUITY - self.rows * loss - ndtri(risk) * self._deviation(loss)
+
+    def _deviation(self, loss: float) -> float:
+        """Of `lost − gained`, were that the true loss."""
         linear = loss * (2 * self.rows - self.lost + self.gained) - self.lost - self.gained
         discriminant = linear**2 + 8 * self.rows * self.gained * loss * (1 - loss)
         likeliest_gain = (max(discriminant, 0) ** 0.5 - linear) / (4 * self.rows)
         variance = self.rows * (2 * likeliest_gain + loss * (1 - loss))
-        return self.lost - self.gained + _CONTINUITY - self.rows * loss + norm.isf(risk) * max(variance, 0) ** 0.5
+        return max(variance, 0) ** 0.5

@@ -1,0 +1,1 @@
+"""Predictions in, findings out: intervals and the verdict. It needs neither torch nor ART."""

@@ -1,0 +1,69 @@
+"""Equal samples. Copies are no further evidence, but in a table of few-valued columns rows also agree by chance."""
+
+from collections import Counter
+
+import numpy as np
+from scipy.stats import poisson
+
+from art_cl.data.splits import row_keys
+
+_RISK = 1e-4  # of taking chance for a leak
+_FEWER_DISTINCT = 0.8
+_LEAST_MATCHES = 1e-3  # that chance must be expected to give
+_LEAST_FOR_A_PATTERN = 10
+_MOST_COMPARED = 20_000
+
+
+def independent_samples(x: np.ndarray, x_train: np.ndarray | None = None) -> np.ndarray:
+    """The indices of the test samples that count: all, or the first of each where some are copies.
+
+    :param x_train: other samples of the same kind, which show how often those agree by chance.
+    """
+    keys = _keys(x)
+    _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+    if len(first) == len(x):
+        return np.arange(len(x))
+    was_repeated_whole = len(first) >= _LEAST_FOR_A_PATTERN and np.gcd.reduce(counts) > 1
+    are_copies = was_repeated_whole or not _can_agree_by_chance(x[first]) or _is_less_varied(keys, x_train)
+    return np.sort(first) if are_copies else np.arange(len(x))
+
+
+def count_leaked(x_test: np.ndarray, x_batch: np.ndarray) -> int:
+    """How many test samples occur in the batch; 0 if chance explains them."""
+    _, first, inverse = np.unique(np.concatenate([_keys(x_test), _keys(x_batch)]), True, True)
+    in_test, in_batch = (np.bincount(part, minlength=len(first)) for part in np.split(inverse, [len(x_test)]))
+    matches = int(in_test[in_batch > 0].sum())
+    if not matches or not _can_agree_by_chance(x_test[first[in_test > 0]]):
+        return matches
+    # After Good and Turing, a fresh sample equals an unrepeated test sample with the probability 2 · pairs / n.
+    pairs = np.sum(in_test == 2)
+    expected = len(x_batch) * 2 * (pairs + 3 * np.sqrt(pairs) + 3) / len(x_test)
+    unrepeated = int(np.sum((in_test == 1) & (in_batch > 0)))
+    return matches if poisson.sf(unrepeated - 1, expected) < _RISK else 0
+
+
+def _can_agree_by_chance(distinct: np.ndarray) -> bool:
+    """Where samples agree in all features by chance, many more agree in half of them."""
+    drawn = np.random.default_rng(0).permutation(len(distinct))[:_MOST_COMPARED]
+    flat = distinct[drawn].reshape(len(drawn), -1)
+    if flat.shape[1] == 1:
+        return True
+    even, odd = (_equal_pairs(flat[:, start::2]) for start in (0, 1))
+    return even * odd > _LEAST_MATCHES * len(flat) * (len(flat) - 1) / 2
+
+
+def _equal_pairs(x: np.ndarray) -> int:
+    return sum(count * (count - 1) // 2 for count in Counter(_keys(x).tolist()).values())
+
+
+def _is_less_varied(keys: np.ndarray, x_train: np.ndarray | None) -> bool:
+    if x_train is None:
+        return False
+    size, rng = min(len(keys), len(x_train)), np.random.default_rng(0)
+    own, usual = rng.permutation(keys)[:size], _keys(x_train[rng.permutation(len(x_train))[:size]])
+    return len(np.unique(own)) < _FEWER_DISTINCT * len(np.unique(usual)) - _LEAST_FOR_A_PATTERN
+
+
+def _keys(x: np.ndarray) -> np.ndarray:
+    rows = x.astype(np.float32, copy=False) if x.dtype.kind == "f" else x
+    return np.frombuffer(b"".join(key[:8] for key in row_keys(rows)), np.int64)
