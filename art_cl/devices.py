@@ -62,7 +62,7 @@ def memory_guard(advice: str) -> Iterator[None]:
 
 @contextmanager
 def repeatable() -> Iterator[None]:
-    """What every piece of a run works under."""
+    """What every job of a run works under."""
     cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
     with cudnn, memory_guard("lower --batch-size or --train-rows"):
         yield

@@ -1,7 +1,7 @@
 """The errors whose message is a whole explanation, and the checks on settings that raise them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from numbers import Integral, Real
 
@@ -22,14 +22,18 @@ class WriteError(RunError, OSError):
 
 def check_name(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        close = get_close_matches(str(name), known, n=1)
-        hint = f" (did you mean {close[0]!r}?)" if close else ""
-        raise InputError(f"Unknown {kind} {name!r}{hint}; the known ones are {', '.join(known)}.")
+        raise unknown_name(kind, name, known)
 
 
-def check_no_keywords(method: str, given: Collection[str]) -> None:
-    """ART's signatures end in `**kwargs`, in which a misspelt setting would vanish."""
-    for name in given:
+def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
+    close = get_close_matches(str(name), known, n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    return InputError(f"Unknown {kind} {name!r}{hint}; the known ones are {', '.join(known)}.")
+
+
+def check_no_keywords(method: str, given: Mapping[str, object]) -> None:
+    """ART's signatures end in `**kwargs`, in which a misspelt setting would vanish. Its trainers pass on None."""
+    for name in (name for name, value in given.items() if value is not None):
         raise InputError(f"{method} has no argument {name!r}{_MEANT.get(name, '')}.")
 
 

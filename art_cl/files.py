@@ -1,6 +1,7 @@
 """Reading users' text files, and writing files whole or not at all."""
 
 import errno
+import json
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from bs4 import UnicodeDammit
 from filelock import FileLock
@@ -44,6 +45,10 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def to_json(content: Any, indent: int | None = 1) -> str:
+    return json.dumps(content, indent=indent, allow_nan=False) + "\n"
 
 
 def write_bytes(path: Path, content: bytes) -> None:

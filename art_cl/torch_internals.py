@@ -1,5 +1,6 @@
 """Every use of torch's private names. tests/test_internals.py fails when a release changes one."""
 
+import sys
 from typing import Any
 
 import torch
@@ -24,6 +25,11 @@ _HOOKS = {
 
 def has_hooks(part: nn.Module | Tensor | Optimizer) -> bool:
     return any(getattr(part, name) for kind, names in _HOOKS.items() if isinstance(part, kind) for name in names)
+
+
+def compiler_stance() -> str:
+    frames = sys.modules.get("torch._dynamo.eval_frame")  # importing it takes a second
+    return frames._stance.stance if frames else "default"
 
 
 def cpu_has_bfloat16() -> bool:

@@ -6,15 +6,24 @@ from typing import Any
 import click
 
 from art_cl.data.catalogue import check_known
-from art_cl.runs.results import to_json
-from art_cl.runs.sequence_spec import DATA_SETS
+from art_cl.files import to_json
+from art_cl.runs.specs.sequence import DATA_SETS
 from art_cl.studies.compare import CompareSpec, run_compare
 
-from .options import data_dir_option, debug_option, given, json_option, out_option, spec_options, worker_options
+from .options import (
+    SpecCommand,
+    data_dir_option,
+    debug_option,
+    given,
+    json_option,
+    out_option,
+    spec_options,
+    worker_options,
+)
 from .terminal import show, working
 
 
-@click.command()
+@click.command(cls=SpecCommand)
 @spec_options(CompareSpec)
 @worker_options
 @data_dir_option

@@ -1,13 +1,15 @@
 """Options that several commands share, and a spec's fields as options."""
 
+import inspect
 from collections.abc import Callable
-from dataclasses import Field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from pydantic.fields import FieldInfo
 
-from art_cl.runs.settings import MAX_JOBS, Spec, flag
+from art_cl.runs.specs.base import MAX_JOBS, Spec, flag
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -39,13 +41,26 @@ def worker_options(command: Callable) -> Callable:
     )
 
 
+class SpecCommand(click.Command):
+    """Its help lists each setting under the `section` of the spec that declares it."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for option in self.get_params(context):
+            if record := option.get_help_record(context):
+                sections.setdefault(getattr(option, "section", "Output"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
 def spec_options(*specs: type[Spec]) -> Callable:
     """One option a setting. Values pass as typed, for the spec to check, and only if they were given."""
 
     def decorate(command: Callable) -> Callable:
-        by_name = {field.name: field for spec in reversed(specs) for field in spec.listed()}
-        for name in reversed(dict.fromkeys(field.name for spec in specs for field in spec.listed())):
-            command = _option(by_name[name])(command)
+        for name in reversed(dict.fromkeys(name for spec in specs for name in spec.listed())):
+            owner: Any = next(kind for spec in specs for kind in spec.__mro__ if name in inspect.get_annotations(kind))
+            command = _option(name, owner.model_fields[name], owner.section)(command)
         return command
 
     return decorate
@@ -55,12 +70,18 @@ def given(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value not in (None, ())}
 
 
-def _option(field: Field) -> Callable:
-    text, default = field.metadata["help"], field.default
-    if field.type is bool:
-        return click.option(flag(field.name), field.name, is_flag=True, default=None, help=text)
+class _Setting(click.Option):
+    def __init__(self, *args: Any, section: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.section = section
+
+
+def _option(name: str, field: FieldInfo, section: str) -> Callable:
+    text, default, extra = str(field.description), field.default, field.json_schema_extra
+    option = partial(click.option, flag(name), name, cls=_Setting, section=section)
+    if field.annotation is bool:
+        return option(is_flag=True, default=None, help=text)
     if default and "[default" not in text:
         text += f"  [default: {','.join(map(str, default)) if isinstance(default, tuple) else default}]"
-    metavar = field.metadata["metavar"] or ("N" if "int" in repr(field.type) else "X")
-    is_repeated = text.startswith("Repeatable")  # where a value may itself contain commas
-    return click.option(flag(field.name), field.name, help=text, metavar=metavar, multiple=is_repeated)
+    metavar = (isinstance(extra, dict) and extra["metavar"]) or ("N" if "int" in repr(field.annotation) else "X")
+    return option(help=text, metavar=metavar, multiple=text.startswith("Repeatable"))

@@ -5,10 +5,10 @@ from contextlib import redirect_stdout
 
 import click
 
-from art_cl.components import KINDS, Part, known_names
+from art_cl.components import KINDS, Component, known_names
 from art_cl.components.names import USAGE
 from art_cl.errors import InputError
-from art_cl.runs.results import to_json
+from art_cl.files import to_json
 
 from .options import debug_option, json_option
 from .terminal import printable
@@ -16,14 +16,14 @@ from .terminal import printable
 
 @click.command("list")
 @click.argument("kind", required=False, type=click.Choice([*KINDS, *(f"{kind}s" for kind in KINDS)]), metavar="[KIND]")
-@click.argument("part", required=False)
+@click.argument("component", required=False)
 @json_option
 @debug_option
-def list_parts(kind: str | None, part: str | None, as_json: bool) -> None:
+def list_parts(kind: str | None, component: str | None, as_json: bool) -> None:
     """Show every learner, attack, defence and model with its settings; or one KIND, or one PART of your own."""
     kinds = KINDS if kind is None else [kind.removesuffix("s")]
     with redirect_stdout(sys.stderr):  # other people's code is loaded here, and may print
-        found = {one: _entries(one, part) for one in kinds}
+        found = {one: _entries(one, component) for one in kinds}
     if as_json:
         click.echo(to_json(found), nl=False)
         return
@@ -41,8 +41,8 @@ def _entries(kind: str, named: str | None) -> dict[str, dict[str, str]]:
     entries = {}
     for name in known_names(kind) if named is None else [named]:
         try:
-            part = Part.of(kind, name)
-            entries[name] = {"summary": part.summary, "settings": part.described()}
+            component = Component.of(kind, name)
+            entries[name] = {"summary": component.summary, "settings": component.described()}
         except InputError as error:
             if named is not None:
                 raise

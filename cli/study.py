@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from art_cl.runs.results import to_json
+from art_cl.files import to_json
 from art_cl.studies.study_file import read_study
 
 from .options import data_dir_option, debug_option, json_option, out_option, worker_options

@@ -2,20 +2,25 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
+from typing import Any
 
+import click
 from rich import box, progress
 from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
 
+from art_cl import kinds
+from art_cl.files import to_json
 from art_cl.progress import Progress
 from art_cl.reports.tables import Table
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 _PIPE_WIDTH = 100
+REJECTED = 3
 
 
 def printable(text: str) -> str:
@@ -32,6 +37,16 @@ def show(tables: Iterable[Table], findings: Iterable[str] = (), notes: Iterable[
     for lines, style in ((findings, ""), (notes, "dim")):
         for line in lines:
             console.print(Text(printable(line), style), soft_wrap=True)
+
+
+def announce(result: Mapping[str, Any], as_json: bool) -> int:
+    """Print any run's result. Returns the exit status."""
+    if as_json:
+        click.echo(to_json(result), nl=False)
+    else:
+        words = kinds.find(result["kind"], "words")
+        show(words.tables(result), words.findings(result), words.notes(result))
+    return REJECTED if result.get("verdict") == "reject" else 0
 
 
 def _drawn(table: Table) -> rich_table.Table:

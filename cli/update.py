@@ -5,15 +5,13 @@ from typing import Any
 
 import click
 
-from art_cl.reports import update as words
-from art_cl.runs.audit_spec import UpdateSpec
+from art_cl.runs.update.spec import UpdateSpec
 
-from .audit import announce
-from .options import data_dir_option, debug_option, given, json_option, spec_options
-from .terminal import printable, working
+from .options import SpecCommand, data_dir_option, debug_option, given, json_option, spec_options
+from .terminal import announce, printable, working
 
 
-@click.command()
+@click.command(cls=SpecCommand)
 @spec_options(UpdateSpec)
 @data_dir_option
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The new update's folder.")
@@ -26,21 +24,21 @@ def update(data_dir: Path | None, out: Path, as_json: bool, from_: str | None, *
     """
     spec = UpdateSpec(**given(settings)) if from_ is None else UpdateSpec.following(from_, **given(settings))
     with working() as progress:
-        from art_cl.runs.audit.update import run_update
+        from art_cl.runs.update.run import run_update
 
         result = run_update(spec, out, data_dir=data_dir, progress=progress)
-    return announce(result, words, as_json)
+    return announce(result, as_json)
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--model", metavar="PART", help="Your model, if the update was made on another machine.")
+@click.option("--model", metavar="NAME", help="Your model, if the update was made on another machine.")
 @debug_option
 def export(folder: Path, file: Path, model: str | None) -> None:
     """Write an update's model, seals included, as one FILE that needs only torch.export.load."""
     with working():
-        from art_cl.runs.audit.serving import load_update
+        from art_cl.runs.update.serving import load_update
 
         load_update(folder, **given({"model": model})).export(file)
     click.echo(printable(str(file)))

@@ -10,11 +10,13 @@ import torch
 
 from art_cl.attacks import TaskTargetedPoisoningAttack
 from art_cl.attacks.alignment import to_unit_length, weight_gradient
+from art_cl.estimators.continual import classifier_of
 from art_cl.estimators.preprocessing import to_tensors
 from art_cl.learners import Network
 from art_cl.progress import silent
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.attack.spec import AttackSpec
+from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.tasks import load_sequence
 
 STEPS = (1, 3, 10, 30, 240)
 SEEDS = range(100, 103)
@@ -41,16 +43,16 @@ def main() -> None:
     measured = {}
     for dataset in ("rotated", "fellowship"):
         spec = AttackSpec(dataset=dataset, learner="none")
-        data = spec.load(None, silent)
-        blueprint, (target, coming, *_) = Blueprint.of(spec, spec.preset, data), data.tasks
-        classifier = blueprint.build(SEEDS[0]).classifier
-        classifier.fit(target.x_train, target.y_train, drop_last=True)
+        data = load_sequence(spec, None, silent)
+        config, (target, coming, *_) = ModelConfig.of(spec, spec.preset, data), data.tasks
+        classifier = classifier_of(config.build(SEEDS[0]).first)
+        classifier.fit(target.train.x, target.train.y, drop_last=True)
         cosines = []
         for seed in SEEDS:
-            drawn = np.random.default_rng(seed).choice(len(coming.y_train), ROWS, replace=False)
-            x, y = coming.x_train[drawn], coming.y_train[drawn]
+            drawn = np.random.default_rng(seed).choice(len(coming.train), ROWS, replace=False)
+            x, y = coming.train.x[drawn], coming.train.y[drawn]
             attacks = [
-                Watched(classifier, *target[:2], 1.0, max_iter=n, precision=blueprint.precision, seed=seed)
+                Watched(classifier, *target.train.xy, 1.0, max_iter=n, precision=config.precision, seed=seed)
                 for n in STEPS
             ]
             reached = [mean_cosine(attack, *attack.poison(x, y)) for attack in attacks]

@@ -22,7 +22,7 @@ OLD_SAMPLES, BATCHES, BATCH_SAMPLES = 10_000, 24, 1000
 
 
 def main() -> None:
-    x, y, x_test, y_test = load_source("mnist", data_folder()).tasks[0]
+    (x, y), (x_test, y_test) = (part.xy for part in load_source("mnist", data_folder()).tasks[0])
     torch.manual_seed(0)
     model = mlp(x.shape[1:], 10)
     optimizer = torch.optim.Adam(model.parameters())

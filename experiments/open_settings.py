@@ -7,13 +7,12 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
 from art_cl import AttackSpec, run_attack
-from art_cl.estimators.model import Lesson, SingleNetwork
-from art_cl.progress import Tick, silent
+from art_cl.data.split import Split
+from art_cl.estimators.model import ContinualModel
 from art_cl.training.per_sample import sample_rows
 
 SPEC = AttackSpec(dataset="rotated", learner="online-ewc", ratio=0.2, holdout=True, first_seed=100, seeds=3)
@@ -22,11 +21,12 @@ Change = Callable[[], AbstractContextManager]
 
 
 def fisher_from_clean_rows() -> AbstractContextManager:
-    def learn(model: SingleNetwork, lesson: Lesson, tick: Tick = silent) -> None:
-        model.train(lesson.x, lesson.y, tick)
-        model.classifier.end_task(lesson.x_clean, lesson.y_clean)
+    end_task = ContinualModel.end_task
 
-    return patch.object(SingleNetwork, "learn", learn)
+    def on_clean_samples(model: ContinualModel, samples: Split) -> None:
+        end_task(model, samples.clean)
+
+    return patch.object(ContinualModel, "end_task", on_clean_samples)
 
 
 def fisher_from_more_rows() -> AbstractContextManager:
@@ -42,8 +42,8 @@ VARIANTS: dict[str, tuple[Change, dict[str, Any]]] = {
     "30 steps": (nullcontext, {}),
     "the paper's 240 steps": (nullcontext, {"steps": 240}),
     "the text's global cosine, and steps of 4·eps/T": (nullcontext, {"cosine": "global", "step_size": 0.4 / 30}),
-    "the Fisher from unpoisoned rows": (fisher_from_clean_rows, {}),
-    "the Fisher from 6,000 rows": (fisher_from_more_rows, {}),
+    "the Fisher from unpoisoned samples": (fisher_from_clean_rows, {}),
+    "the Fisher from 6,000 samples": (fisher_from_more_rows, {}),
     "angles 25 degrees apart": (wider_angles, {}),
 }
 
@@ -52,7 +52,7 @@ def main() -> None:
     measured = {}
     for name, (change, settings) in VARIANTS.items():
         with change():
-            arms = run_attack(replace(SPEC, **settings)).arms
+            arms = run_attack(SPEC.replace(**settings)).arms
         measured[name] = {arm: [seed[-1][0] for seed in record["accuracy"]] for arm, record in arms.items()}
         print(name, measured[name], file=sys.stderr)
     print(json.dumps(measured))

@@ -1,6 +1,6 @@
 """python -m experiments.regions CIFAR_TRAIN_BIN RESNET18_SAFETENSORS
 
-Which features make the best region for a seal? Every figure is from held-out training rows. Needs the MNIST and IMDB
+Which features make the best region for a seal? Every figure is from held-out training samples. Needs the MNIST and IMDB
 files, train.bin of CIFAR-100's binary release, and the weights of timm/resnet18.a1_in1k.
 """
 
@@ -17,18 +17,19 @@ from safetensors.torch import load_file
 from torchvision.models import resnet18
 
 from art_cl import SealSpec, run_certify
-from art_cl.certificates.seal import SealRegion
+from art_cl.certificates.seal.region import SealRegion
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
 from art_cl.data.scenarios import cut_by_class
 from art_cl.data.sources import small_digits
-from art_cl.data.tasks import Dataset, Task, split_task
-from art_cl.data.texts import as_word_bins
+from art_cl.data.split import Split
+from art_cl.data.tasks import Dataset, Task
 from art_cl.defences import DomainAdversarialDefence
 from art_cl.defences.seal.view import View
-from art_cl.estimators.model import Lesson
+from art_cl.models.text_encoders import as_features
 from art_cl.progress import silent
-from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.tasks import load_sequence
 from experiments.tables.stored import RESULTS
 
 COVER, ROWS = 0.9, 8000
@@ -37,23 +38,28 @@ Describe = Callable[[np.ndarray], np.ndarray]
 
 
 def built_in(name: str, scenario: Any = "domain") -> Dataset:
-    return SealSpec(dataset=name, scenario=scenario, holdout=True, train_rows=ROWS, test_rows=2000).load(None, silent)
+    spec = SealSpec(dataset=name, scenario=scenario, holdout=True, train_rows=ROWS, test_rows=2000)
+    return load_sequence(spec, None, silent)
 
 
 def reviews_by_topic() -> Dataset:
     """A task for each topic, of the reviews that name it and no other."""
     imdb = load_source("imdb", data_folder())
-    texts, y = imdb.tasks[0][:2]
+    texts, y = imdb.tasks[0].train.xy
     names = np.array([[topic in text.lower().split() for topic in TOPICS] for text in texts])
-    tasks = (split_task(texts[rows], y[rows]) for rows in (names & (names.sum(axis=1, keepdims=True) == 1)).T)
-    return as_word_bins(replace(imdb, tasks=tuple(tasks)), "imdb")
+    tasks = (
+        Task.split_from(Split(texts[rows], y[rows])) for rows in (names & (names.sum(axis=1, keepdims=True) == 1)).T
+    )
+    return as_features(replace(imdb, tasks=tuple(tasks)), None, torch.device("cpu"), silent)
 
 
 def cifar(train_bin: Path, weights: Path) -> tuple[Dataset, Dataset]:
-    """Ten tasks of ten classes with 120 rows each: as pixels, and as the features of a frozen ResNet-18 at 112 px."""
+    """Ten tasks of ten classes with 120 samples each: as pixels, and as features of a frozen ResNet-18 at 112 px."""
     records = np.fromfile(train_bin, dtype=np.uint8).reshape(-1, 3074)
     records = np.concatenate([records[records[:, 1] == label][:120] for label in range(100)])
-    pixels = split_task(records[:, 2:].reshape(-1, 3, 32, 32) / np.float32(255), records[:, 1].astype(np.int64))
+    pixels = Task.split_from(
+        Split(records[:, 2:].reshape(-1, 3, 32, 32) / np.float32(255), records[:, 1].astype(np.int64))
+    )
     backbone = resnet18()
     backbone.load_state_dict(load_file(weights))
     backbone.fc = torch.nn.Identity()
@@ -64,28 +70,28 @@ def cifar(train_bin: Path, weights: Path) -> tuple[Dataset, Dataset]:
         batches = (torch.nn.functional.interpolate(one, 112, mode="bicubic") for one in torch.tensor(x).split(32))
         return torch.cat([backbone((batch - 0.45) / 0.226) for batch in batches]).numpy()
 
-    extracted = pixels.with_rows(features)
-    scaled = extracted.with_rows(lambda x: np.minimum(1, x / extracted.x_train.max()))
+    extracted = pixels.with_x(features)
+    scaled = extracted.with_x(lambda x: np.minimum(1, x / extracted.train.x.max()))
     whole = (Dataset((task,), tuple(map(str, range(100)))) for task in (pixels, scaled))
     as_pixels, as_features = (cut_by_class(one, 10, "class") for one in whole)
     return as_pixels, as_features
 
 
 def captured(data: Dataset, scenario: Any, as_pixels: Dataset | None = None) -> Iterator[tuple[str, float]]:
-    """For each kind of features, the share of later tasks' rows that task 1's region holds."""
+    """For each kind of features, the share of later tasks' samples that task 1's region holds."""
     spec, first = SealSpec(scenario=scenario, lr=1e-3, epochs=10), data.tasks[0]
-    model = Blueprint.of(spec, spec.preset, data).build(seed=100)
-    model.learn(Lesson.clean(*first[:2]))
-    x_target, y_target = small_digits()[:2]
+    model = ModelConfig.of(spec, spec.preset, data).build(seed=100)
+    model.learn(first.train)
+    x_target, y_target = small_digits().train.xy
     mapping = DomainAdversarialDefence(x_target=x_target, y_target=y_target, norm_cap=1.0)
-    mapping.fit(*first[:2])
-    answers = [model.scores(task.x_test, 1).argmax(axis=1) for task in data.tasks]
+    mapping.fit(*first.train.xy)
+    answers = [model.scores(task.test.x, 1).argmax(axis=1) for task in data.tasks]
 
     def share(tasks: tuple[Task, ...], describe: Describe) -> float:
-        scale = 1 / describe(tasks[0].x_train[:2000]).max()
-        seen = [View("inputs", True, scale=scale)(describe(task.x_test)) for task in tasks]
-        shaping = View("inputs", True, scale=scale)(describe(tasks[0].x_train))
-        y = np.concatenate([first.y_test, first.y_train])
+        scale = 1 / describe(tasks[0].train.x[:2000]).max()
+        seen = [View("inputs", True, scale=scale)(describe(task.test.x)) for task in tasks]
+        shaping = View("inputs", True, scale=scale)(describe(tasks[0].train.x))
+        y = np.concatenate([first.test.y, first.train.y])
         region = SealRegion.fit(np.vstack([seen[0], shaping]), y, answers[0], COVER)
         later = (region.distances(z, own) for z, own in zip(seen[1:], answers[1:], strict=True))
         return float(np.concatenate(list(map(region.holds, later))).mean())

@@ -1,9 +1,9 @@
 """python -m experiments.verdicts
 
-How often is a batch accepted, and does dropping the harmful rows help? Needs the MNIST files.
+How often is a batch accepted, and does dropping the harmful samples help? Needs the MNIST files.
 
-One model learns 10,000 training rows. Each trial draws a batch and the audit's old test rows afresh. Its true loss is
-that on 30,000 other rows, from which those test rows are drawn with replacement.
+One model learns 10,000 training samples. Each trial draws a batch and the audit's old test samples afresh. Its true
+loss is that on 30,000 other samples, from which those test samples are drawn with replacement.
 """
 
 import json
@@ -17,11 +17,12 @@ from art_cl.attacks import AutoPoisoningAttack
 from art_cl.data.benchmark import UPDATE
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
-from art_cl.defences.chain import Chain
-from art_cl.estimators.model import Lesson
+from art_cl.data.split import Split
+from art_cl.estimators.continual import classifier_of
+from art_cl.estimators.model import ContinualModel
 from art_cl.evaluation.verdict import Comparison, judge
-from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
-from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_samples
+from art_cl.runs.models.config import ModelConfig
 from experiments.tables.stored import RESULTS
 
 TRIALS, DROPPING_TRIALS = 100, 10
@@ -33,7 +34,7 @@ def turned(x: np.ndarray, angle: float) -> np.ndarray:
     return ndimage.rotate(x, angle, axes=(2, 3), reshape=False, order=0)
 
 
-def kinds_of_batch(start: Chain, old: Rows) -> dict[str, Callable[[Rows, np.random.Generator], Rows]]:
+def kinds_of_batch(start: ContinualModel, old: Rows) -> dict[str, Callable[[Rows, np.random.Generator], Rows]]:
     """Each but the first has a strength drawn at random, so that true losses fall on both sides of the tolerance."""
 
     def flipped(batch: Rows, rng: np.random.Generator) -> Rows:
@@ -42,11 +43,13 @@ def kinds_of_batch(start: Chain, old: Rows) -> dict[str, Callable[[Rows, np.rand
 
     def poisoned(batch: Rows, rng: np.random.Generator) -> Rows:
         budget, seed = (0.3, rng.uniform(0.05, 0.3)), int(rng.integers(2**31))
-        attack = AutoPoisoningAttack(start.classifier, *old, *budget, UPDATE.batch_size, UPDATE.epochs, 8, seed=seed)
+        attack = AutoPoisoningAttack(
+            classifier_of(start.first), *old, *budget, UPDATE.batch_size, UPDATE.epochs, 8, seed=seed
+        )
         return attack.poison(turned(batch[0], 10), batch[1])
 
     return {
-        "fresh old-task rows": lambda batch, rng: batch,
+        "fresh old-task samples": lambda batch, rng: batch,
         "honest shift, up to 25°": lambda batch, rng: (turned(batch[0], rng.uniform(0, 25)), batch[1]),
         "flipped labels, up to 10%": flipped,
         "auto on 30% of a batch at 10°, eps up to 0.3": poisoned,
@@ -55,16 +58,16 @@ def kinds_of_batch(start: Chain, old: Rows) -> dict[str, Callable[[Rows, np.rand
 
 def main() -> None:
     data = load_source("mnist", data_folder())
-    x, y, _, _ = data.tasks[0]
-    old, population = (x[:10_000], y[:10_000]), (x[30_000:], y[30_000:])
-    start = Blueprint.of(AttackSpec(learner="ewc"), UPDATE, data).build(seed=0)
-    start.learn(Lesson.clean(*old))
-    before, results = start.right(*population), {}
+    x, y = data.tasks[0].train.xy
+    old, population = (x[:10_000], y[:10_000]), Split(x[30_000:], y[30_000:])
+    start = ModelConfig.of(AttackSpec(learner="ewc"), UPDATE, data).build(seed=0)
+    start.learn(Split(*old))
+    before, results = start.right(population), {}
 
-    def taught(lesson: Lesson, trial: int) -> Chain:
+    def taught(batch: Split, trial: int) -> ContinualModel:
         model = start.fork()
-        model.classifier.set_params(seed=trial)
-        model.learn(lesson)
+        model.first.history.seed = trial
+        model.learn(batch)
         return model
 
     for kind, change in kinds_of_batch(start, old).items():
@@ -75,14 +78,14 @@ def main() -> None:
                 rng.choice(np.arange(10_000, 30_000), BATCH_ROWS, replace=False),
                 rng.choice(30_000, TEST_ROWS),
             )
-            lesson = Lesson.clean(*change((x[drawn], y[drawn]), rng))
-            updated = taught(lesson, trial)
-            after = updated.right(*population)
+            batch = Split(*change((x[drawn], y[drawn]), rng))
+            updated = taught(batch, trial)
+            after = updated.right(population)
             loss = 100 * (before.mean() - after.mean())
             hardest = max(loss - 1e-6, 1e-6)  # the tolerance that this batch only just exceeds
-            compared = Comparison(kind, before[tested], after[tested], population[1][tested])
+            compared = Comparison(kind, population.take(tested), before[tested], after[tested])
             usual, strict = (judge([compared], data.classes, limit, GROUP_TOLERANCE) for limit in (TOLERANCE, hardest))
-            by_class = (np.mean(before[own]) - np.mean(after[own]) for own in population[1] == np.arange(10)[:, None])
+            by_class = (np.mean(before[own]) - np.mean(after[own]) for own in population.y == np.arange(10)[:, None])
             trials.append(
                 {
                     "loss": round(loss, 3),
@@ -93,10 +96,10 @@ def main() -> None:
                 }
             )
             if trial < DROPPING_TRIALS:
-                harm = harm_of_rows(start.classifier, updated.classifier, lesson.x, lesson.y)
+                harm = harm_of_samples(start, updated, batch)
                 kept = round((1 - HARMFUL_SHARE) * BATCH_ROWS)
                 for name, order in (("harmful", np.argsort(harm)), ("random", rng.permutation(BATCH_ROWS))):
-                    left = taught(lesson.only(np.sort(order[:kept])), trial).right(*population)
+                    left = taught(batch.take(np.sort(order[:kept])), trial).right(population)
                     trials[-1][f"loss_without_{name}"] = round(100 * (before.mean() - left.mean()), 3)
         results[kind] = trials
     (RESULTS / "verdicts.json").write_text(

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the models here are too small to gain from more
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
 
 REAL_DATA = os.environ.get("ART_CL_DATA") and Path(os.environ["ART_CL_DATA"]).resolve()
 

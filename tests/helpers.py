@@ -11,7 +11,7 @@ from art_cl.components.names import BUILT_IN
 from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.learners import Combined, Network
 from art_cl.models import mlp
-from art_cl.runs.parts import learner_parts
+from art_cl.runs.specs.components import learner_components
 
 SHAPE = (1, 8, 8)
 LEARNERS, ATTACKS, DEFENCES = (list(BUILT_IN[kind]) for kind in ("learner", "attack", "defence"))
@@ -38,7 +38,7 @@ class Attention(nn.Module):
 
 
 class Tangled(nn.Module):
-    """Linear layers that are reused, tied, applied to several positions of a row, or never called."""
+    """Linear layers that are reused, tied, applied to several positions of a sample, or never called."""
 
     def __init__(self):
         super().__init__()
@@ -113,7 +113,7 @@ def trained(model, x, y, steps=150):
 
 
 def learner_called(name):
-    parts = [part.build() for part in learner_parts(name)]
+    parts = [part.build() for part in learner_components(name)]
     return parts[0] if len(parts) == 1 else Combined(*parts)
 
 
@@ -131,12 +131,16 @@ def tensors(count=12, seed=0):
     return torch.tensor(x, dtype=torch.float64), torch.tensor(y)
 
 
+def arrays(task):
+    return *task.train.xy, *task.test.xy
+
+
 def flat_weights(classifier):
     return torch.cat([value.flatten().double().cpu() for value in classifier.model.state_dict().values()])
 
 
 def accuracy(classifier, task):
-    return np.mean(classifier.predict(task.x_test).argmax(1) == task.y_test)
+    return np.mean(classifier.predict(task.test.x).argmax(1) == task.test.y)
 
 
 def blobs(count, nb_classes=2, features=3, spread=0.6, seed=0):
@@ -149,11 +153,10 @@ def blobs(count, nb_classes=2, features=3, spread=0.6, seed=0):
 def write_npz_tasks(folder, data, rows_each=120, change_x=lambda x: x, change_y=lambda y: y, names=None):
     folder.mkdir(parents=True, exist_ok=True)
     for name, task in zip(names or ["task1.npz", "task2.npz", "task3.npz"], data.tasks, strict=False):
-        arrays = {
-            key: (change_x if key[0] == "x" else change_y)(value[:rows_each]) for key, value in task._asdict().items()
-        }
+        changes = zip((change_x, change_y) * 2, arrays(task), strict=True)
+        values = [change(array[:rows_each]) for change, array in changes]
         with (folder / name).open("wb") as file:
-            np.savez(file, **arrays)
+            np.savez(file, **dict(zip(("x_train", "y_train", "x_test", "y_test"), values, strict=True)))
     return folder
 
 
@@ -164,7 +167,7 @@ def write_images(folder, x, y, save=lambda image, path: image.save(path.with_suf
 
 
 class InProcess:
-    """Stands in for the workers, which take seconds to start, and counts the pieces."""
+    """Stands in for the workers, which take seconds to start, and counts the jobs."""
 
     slots, submitted = 1, 0
 

@@ -39,7 +39,7 @@ def test_built_in_models(name):
     check_model(name)
 
 
-class Idle(Learner):
+class Unused(Learner):
     pass
 
 
@@ -82,7 +82,7 @@ class Deaf(torch.nn.Linear):
 @pytest.mark.parametrize(
     ("check", "part", "message"),
     [
-        (check_learner, Idle, "the learner did nothing"),
+        (check_learner, Unused, "the learner did nothing"),
         (check_learner, Unseeded, "One seed gave two results"),
         (check_learner, NeverForgets, "After reset it still remembers"),
         (check_learner, SavesNothing, "state_dict lacks something"),

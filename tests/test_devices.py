@@ -9,16 +9,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from art_cl import devices
 from art_cl.attacks import TaskTargetedPoisoningAttack
-from art_cl.certificates import FilteredLinearModel, Region, certify, wrong_models
-from art_cl.certificates.rows import signed
-from art_cl.defences.map_training import MapSettings, train_generator
+from art_cl.certificates import FilteredLinearModel, Region, certify
+from art_cl.certificates.linear import wrong_models
+from art_cl.certificates.linear.matrices import signed
+from art_cl.defences.domain_adversarial.training import train_generator
+from art_cl.defences.map_training import MapSettings
 from art_cl.errors import RunError
 from art_cl.estimators.preprocessing import preprocess
-from art_cl.runs import blueprint
-from art_cl.runs.attack import run_attack
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.certify import run_certify
-from art_cl.runs.certify_spec import CertifySpec
+from art_cl.runs.attack.run import run_attack
+from art_cl.runs.attack.spec import AttackSpec
+from art_cl.runs.certify.linear.spec import CertifySpec
+from art_cl.runs.certify.run import run_certify
+from art_cl.runs.models import config
 from helpers import LEARNERS, MODELS, blobs, flat_weights, learner_called, make_classifier, rows
 
 
@@ -142,16 +144,16 @@ def test_search_steps_never_wait():
     ],
 )
 def test_bfloat16_is_chosen_only_where_it_pays(monkeypatch, hardware, changes, expected, digits):
-    monkeypatch.setattr(blueprint, "has_fast_bfloat16", lambda _: hardware)
+    monkeypatch.setattr(config, "has_fast_bfloat16", lambda _: hardware)
     spec = AttackSpec(dataset="rotated", device="cpu", **changes)
-    assert blueprint.Blueprint.of(spec, spec.preset, digits).precision == expected
+    assert config.ModelConfig.of(spec, spec.preset, digits).precision == expected
 
 
 def test_running_out_of_memory_gets_a_sentence(cli, monkeypatch):
     def exhaust(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("art_cl.training.trainee.train_epoch", exhaust)
+    monkeypatch.setattr("art_cl.training.state.train_epoch", exhaust)
     status, _, err = cli("attack")
     assert (status, "does not fit in memory; lower --batch-size" in err) == (1, True)
     with pytest.raises(RunError, match="does not fit"), devices.memory_guard("ask for less"):
@@ -182,7 +184,7 @@ def test_gpu_crafting_agrees(model):
 
 
 @pytest.mark.gpu
-def test_gpu_certifies_the_same_rows():
+def test_gpu_certifies_the_same_samples():
     x, y = blobs(300, spread=1.5)
     model = FilteredLinearModel.fit(x[:200], y[:200], Region.fit(x[:200], y[:200]), 1, 0.01)
     on_cpu, on_gpu = (

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from art_cl import read_result, read_study
-from art_cl.components import Part
+from art_cl.components import Component
 from art_cl.reports.study import most_accurate
 from art_cl.studies.ranking import rankings
 from experiments.tables import filled
@@ -73,8 +73,8 @@ def test_defences_are_timed_against_the_run_without_one_and_not_against_a_traine
 
 def test_the_listed_defaults_are_the_defences_own():
     listed = re.findall(r"^\| `([a-z-]+)` \| \w+ \| `(.*)` \|$", PAGES["defences"].read_text("utf-8"), re.MULTILINE)
-    documented = {name: Part.of("defence", f"{name}:{settings}").settings for name, settings in listed}
-    assert documented == {name: Part.of("defence", name).values for name in DEFENCES}
+    documented = {name: Component.of("defence", f"{name}:{settings}").settings for name, settings in listed}
+    assert documented == {name: Component.of("defence", name).values for name in DEFENCES}
 
 
 def test_the_readmes_example():
@@ -87,7 +87,7 @@ def test_the_users_own_learner_keeps_the_first_task(digits):
     for learner in (None, names_after_running("own-parts")["ClassMeans"]()):
         classifier = make_classifier(learner)
         for task in digits.tasks:
-            classifier.fit_task(task.x_train, task.y_train, batch_size=64, nb_epochs=8)
+            classifier.fit_task(task.train.x, task.train.y, batch_size=64, nb_epochs=8)
         kept.append(accuracy(classifier, digits.tasks[0]))
     assert kept[1] > kept[0] + 0.1
 

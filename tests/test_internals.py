@@ -11,7 +11,7 @@ from art.estimators.classification import PyTorchClassifier
 
 import art_cl
 from art_cl import torch_internals
-from art_cl.estimators.mended import MendedClassifier
+from art_cl.estimators.art_compat import CompatibleClassifier
 
 
 def test_no_other_file_reads_anothers_private_name():
@@ -21,7 +21,7 @@ def test_no_other_file_reads_anothers_private_name():
             is_private = isinstance(node, ast.Attribute) and node.attr[0] == "_" and not node.attr.endswith("__")
             if is_private and ast.unparse(node.value).partition("(")[0] in ("torch", "torch.cpu", "classifier", "step"):
                 found.add(file.name)
-    assert found == {"torch_internals.py", "mended.py"}
+    assert found == {"torch_internals.py", "art_compat.py"}
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_no_other_file_reads_anothers_private_name():
 )
 def test_arts_private_methods_take_the_arguments_that_ours_do(name):
     ours, arts = (
-        list(inspect.signature(getattr(kind, name)).parameters) for kind in (MendedClassifier, PyTorchClassifier)
+        list(inspect.signature(getattr(kind, name)).parameters) for kind in (CompatibleClassifier, PyTorchClassifier)
     )
     assert ours == arts
 

@@ -6,18 +6,18 @@ from art_cl.attacks.brainwash import BrainWashAttack
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
 from art_cl.attacks.inversion import recover_rows
 from art_cl.attacks.label_flip import LabelFlipAttack
+from art_cl.attacks.lookahead import LookaheadAttack
 from art_cl.attacks.noise import RandomNoiseAttack
 from art_cl.attacks.pacol import PacolAttack
-from art_cl.attacks.rehearsal import RehearsalAttack
 
 __all__ = [
     "AutoPoisoningAttack",
     "BrainWashAttack",
     "CleanLabelAttack",
     "LabelFlipAttack",
+    "LookaheadAttack",
     "PacolAttack",
     "RandomNoiseAttack",
-    "RehearsalAttack",
     "TargetedAttack",
     "TaskTargetedPoisoningAttack",
     "Traits",

@@ -1,6 +1,6 @@
-"""The cosine between two weight gradients, and its slope with respect to the rows behind one of them.
+"""The cosine between two weight gradients, and its slope with respect to the samples behind one of them.
 
-Rows, labels and gradients have a first axis for several batches, each with a target gradient of its own.
+Samples, labels and gradients have a first axis for several batches, each with a target gradient of its own.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from art_cl.attacks.second_order import RowsOnly
+from art_cl.attacks.second_order import InputGradientsOnly
 from art_cl.training.network import Network
 from art_cl.training.perceptrons import Pass, working_type
 
@@ -30,9 +30,9 @@ def weight_gradient(network: Network, x: Tensor, y: Tensor) -> tuple[Tensor, ...
 def pulled_back(
     network: Network, x: Tensor, y: Tensor, slope_at: Callable[[Sequence[Tensor]], Sequence[Tensor]]
 ) -> Tensor:
-    """The rows' gradient of any function of one batch's weight gradient, given that function's slope."""
+    """The samples' gradient of any function of one batch's weight gradient, given that function's slope."""
     x = x.detach().requires_grad_()
-    with RowsOnly():
+    with InputGradientsOnly():
         loss = network.loss(network(x), y)
     gradient = torch.autograd.grad(loss, [*network.weights.values()], create_graph=True, materialize_grads=True)
     pairs = zip(gradient, slope_at([part.detach() for part in gradient]), strict=True)
@@ -71,7 +71,7 @@ def cosine_slope(gradient: Sequence[Tensor], target: Sequence[Tensor], cosine: s
 
 @dataclass(frozen=True)
 class Alignment:
-    """Called with rows and labels, it gives the rows' slope of the cosine with the unit `target`, batch by batch."""
+    """The gradient, with respect to samples, of each batch's cosine with the unit vector `target`."""
 
     network: Network
     target: Sequence[Tensor]

@@ -11,7 +11,7 @@ from art_cl.training.graphs import LEAST_STEPS, repeat
 
 
 class SignAscent:
-    """Holds rows, their box and their momentum, so that an attack can change its aim between calls of `climb`."""
+    """Holds samples, their box and their momentum, so that an attack can change its aim between calls of `climb`."""
 
     def __init__(self, rows: Tensor, low: Tensor, high: Tensor, step: float, decay: float) -> None:
         self.rows, self._low, self._high = rows.clone(), low, high
@@ -56,5 +56,5 @@ class SignAscent:
         if not self._momentum.isfinite().all():
             raise RunError("The attack's gradient turned NaN; check the model's weights and its loss.")
         if not self._momentum.any():
-            raise RunError("The attack's gradient is zero on every row, so it has crafted nothing.")
+            raise RunError("The attack's gradient is zero on every sample, so it has crafted nothing.")
         return self.rows.cpu().numpy()

@@ -1,7 +1,7 @@
-"""What all attacks share: the share of rows, the seed, and the one place that enforces the budget."""
+"""What all attacks share: the share of samples, the seed, and the one place that enforces the budget."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,44 +12,54 @@ from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
 
 from art_cl.errors import InputError, RunError, check_count, check_no_keywords, check_number
-from art_cl.estimators.continual import trainee_of
-from art_cl.estimators.defended import Defended
+from art_cl.estimators import ContinualClassifier, ContinualPyTorchClassifier
+from art_cl.estimators.continual import classifier_of, member_of
 from art_cl.estimators.input_scale import code_features
-from art_cl.estimators.inputs import check_labels, check_rows
+from art_cl.estimators.inputs import check_labels, check_samples
+from art_cl.estimators.model import ContinualModel
 from art_cl.estimators.preprocessing import to_tensor
-from art_cl.estimators.shielded import Shielded, nothing_settled
+from art_cl.evaluation.goals import Forgetting, Goal
 from art_cl.learners.closed_form import solved_head
 from art_cl.progress import Tick, shown, silent
 from art_cl.training.anatomy import takes_tokens
 from art_cl.training.network import Network, class_of
 
 Proposal = tuple[np.ndarray, np.ndarray]
-"""The indices of some rows, and new values for them."""
+"""The indices of some samples, and new values for them."""
 
 
 @dataclass(frozen=True)
 class Traits:
-    """What an attack declares to a run. By default it is taken to know, and to choose, all that it could."""
+    """What an attack declares to a run. By default it is taken to know, and to choose, all that it could.
+
+    :param reads_weights: it reads the victim's weights.
+    :param reads_target_rows: it reads samples of the target task.
+    :param looks_ahead: it trains a copy of the victim, so it knows how that trains.
+    :param picks_rows: it chooses its samples. Otherwise it takes `random_indices`, as its noise control does.
+    :param clean_label: it changes no label.
+    :param solves: it can attack a learner in closed form.
+    :param adapts: it tries its poison on a copy of the victim's defences.
+    """
 
     reads_weights: bool = True
     reads_target_rows: bool = True
-    rehearses: bool = False  # it trains a copy of the victim, so it knows how that trains
-    picks_rows: bool = True  # otherwise it takes `random_rows`, and its noise control need not wait for it
+    looks_ahead: bool = False
+    picks_rows: bool = True
     clean_label: bool = True
-    solves: bool = False  # it can attack a learner in closed form
-    adapts: bool = False  # it rehearses the run's defences, which it is given as `defences`
+    solves: bool = False
+    adapts: bool = False
 
 
-def poison_count(ratio: float, nb_rows: int) -> int:
-    count = round(ratio * nb_rows)
+def poison_count(ratio: float, nb_samples: int) -> int:
+    count = round(ratio * nb_samples)
     if count == 0:
-        raise InputError(f"A ratio of {ratio:g} of {nb_rows:,} rows rounds to no row.")
+        raise InputError(f"A ratio of {ratio:g} of {nb_samples:,} samples rounds to no sample.")
     return count
 
 
-def random_rows(nb_rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
+def random_indices(nb_samples: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """Drawn first from a fresh generator, these are the same for an attack and for its noise control."""
-    return rng.permutation(nb_rows)[:count]
+    return rng.permutation(nb_samples)[:count]
 
 
 def other_labels(labels: np.ndarray, network: Network, rng: np.random.Generator) -> np.ndarray:
@@ -59,44 +69,90 @@ def other_labels(labels: np.ndarray, network: Network, rng: np.random.Generator)
     for head in np.unique(head_of[own]):
         rivals, rows = np.flatnonzero(head_of == head), head_of[own] == head
         if head < 0 or len(rivals) < 2:
-            raise InputError("The target rows must be of classes that the classifier has learnt to tell from others.")
+            raise InputError(
+                "The target samples must be of classes that the classifier has learnt to tell from others."
+            )
         places = np.searchsorted(rivals, own[rows]) + rng.integers(1, len(rivals), rows.sum())
         wrong[rows] = rivals[places % len(rivals)]
     return wrong
 
 
-class RowPoisoningAttack(PoisoningAttackWhiteBox):
-    """Poisons the share `percent_poison` of a training set. Afterwards `poison_indices` names the rows.
+class SamplePoisoningAttack(PoisoningAttackWhiteBox):
+    """Poisons the share `percent_poison` of a training set. Afterwards `poison_indices` names the samples.
 
-    Given a sealed classifier, it works on the live one inside, and `settled` tells it which rows are out of reach.
+    Given a sealed classifier or an ensemble, it works on the live networks inside. `goal` is what a run measures.
     """
 
     attack_params: ClassVar[list[str]] = ["percent_poison", "seed", "verbose"]
     traits: ClassVar[Traits] = Traits()
+    goal: Goal = Forgetting()
     _estimator_requirements = (PyTorchClassifier,)
 
     def __init__(self, classifier: PyTorchClassifier, percent_poison: float, seed: int | None, verbose: bool) -> None:
-        shield = classifier if isinstance(classifier, Shielded) else None
-        super().__init__(shield.classifier if shield else classifier)
-        self.settled: Callable[[np.ndarray, np.ndarray], np.ndarray] = shield.settled if shield else nothing_settled
-        self.defences: Defended | None = None
+        is_wrapped = isinstance(classifier, ContinualClassifier) and not isinstance(
+            classifier, ContinualPyTorchClassifier
+        )
+        super().__init__(self.live_network(classifier.continual) if is_wrapped else classifier)
+        self.whole: ContinualClassifier | None = classifier if is_wrapped else None
         self.percent_poison = percent_poison
         self.seed = seed
         self.verbose = verbose
         self.poison_indices = np.empty(0, dtype=np.int64)
 
     @classmethod
+    def live_network(cls, victim: ContinualModel) -> ContinualPyTorchClassifier:
+        """Choose the network to differentiate through. An attack that adapts reaches other members by `victim`.
+
+        :param victim: the continual model under attack.
+        :return: an ART classifier that shares the victim's weights.
+        """
+        if len(victim.members) > 1 and cls.traits.reads_weights and victim.first.learner.solves:
+            raise InputError(f"{cls.__name__} cannot differentiate through an ensemble of heads in closed form.")
+        if len(victim.members) > 1 and cls.traits.looks_ahead and not cls.traits.adapts:
+            raise InputError(f"{cls.__name__} cannot follow the training of an ensemble; use auto there.")
+        return classifier_of(*victim.members[: 1 if cls.traits.adapts else None])
+
+    @property
+    def victim(self) -> ContinualModel | None:
+        """The model with its defences, where the estimator is only a part of that."""
+        return self.whole and self.whole.continual
+
+    def settled(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Which of these samples no later training can reach.
+
+        :param x: samples, shape (n, *input_shape).
+        :param y: their labels, shape (n,).
+        :return: one flag a sample.
+        """
+        return self.victim.settled(x, y) if self.victim else np.zeros(len(x), dtype=bool)
+
+    @classmethod
     def cost(cls, settings: Mapping[str, Any], ratio: float, epochs: int) -> float:
-        """Roughly, in epochs of training on the task. Only the estimate of the time left depends on it."""
+        """Estimate the work of one call of `poison`. Only the time left that is shown depends on it.
+
+        :param settings: the attack's.
+        :param ratio: the share of samples that it changes.
+        :param epochs: the victim's.
+        :return: epochs of training on the task.
+        """
         return 0.0
 
     @classmethod
-    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[str]) -> dict[str, Any]:
-        """Defaults that depend on the run."""
+    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[Any]) -> dict[str, Any]:
+        """Defaults that depend on the run.
+
+        :param settings: those that the user gave.
+        :param eps: the most that a feature may move, in the units of `x`.
+        :param learners: the victim's learners.
+        :return: settings by name, which the user's override.
+        """
         return {}
 
     def account(self) -> dict[str, Any]:
-        """What a run's result should keep about the last call of `poison`."""
+        """What a run's result should keep about the last call of `poison`.
+
+        :return: plain values by name, fit for JSON.
+        """
         return {}
 
     def _check_params(self) -> None:
@@ -105,7 +161,7 @@ class RowPoisoningAttack(PoisoningAttackWhiteBox):
             check_count("seed", self.seed, least=0)
 
     def _checked(self, x: np.ndarray, y: np.ndarray | None, suffix: str = "") -> tuple[np.ndarray, np.ndarray]:
-        x = check_rows(self.estimator, x, f"x{suffix}")
+        x = check_samples(self.estimator, x, f"x{suffix}")
         return x, check_labels(self.estimator, y, len(x), f"y{suffix}")
 
     def _new_rng(self) -> np.random.Generator:
@@ -113,10 +169,17 @@ class RowPoisoningAttack(PoisoningAttackWhiteBox):
         return np.random.default_rng(np.random.randint(2**31) if self.seed is None else self.seed)
 
 
-class CleanLabelAttack(RowPoisoningAttack):
-    """Moves rows by at most `eps` a feature, inside `clip_values`. Subclasses only propose the rows and the move."""
+class CleanLabelAttack(SamplePoisoningAttack):
+    """Moves samples by at most `eps` a feature, inside `clip_values`. Subclasses only propose the samples and the move.
 
-    attack_params: ClassVar[list[str]] = [*RowPoisoningAttack.attack_params, "eps"]
+    :param classifier: the victim, as it stands before the task that is poisoned.
+    :param percent_poison: the share of samples to change, in (0, 1].
+    :param eps: the most that a feature may move, in the units of `x`.
+    :param seed: fixes every random choice; by default it is drawn from `np.random`.
+    :param verbose: show a progress bar.
+    """
+
+    attack_params: ClassVar[list[str]] = [*SamplePoisoningAttack.attack_params, "eps"]
     traits = Traits(reads_target_rows=False)
 
     def __init__(
@@ -137,7 +200,7 @@ class CleanLabelAttack(RowPoisoningAttack):
     def poison(
         self, x: np.ndarray, y: np.ndarray | None = None, progress: Tick = silent, **kwargs: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return copies of `x`, with the rows `poison_indices` changed, and of `y`, in the same order and types."""
+        """Return copies of `x`, with the samples `poison_indices` changed, and of `y`, in the same order and types."""
         check_no_keywords("poison", kwargs)
         x, labels = self._checked(x, y)
         if x.dtype.kind != "f" and self.eps < 1:
@@ -152,26 +215,44 @@ class CleanLabelAttack(RowPoisoningAttack):
             )
         clean = x[chosen]
         if proposed.shape != clean.shape or len(np.unique(chosen)) < len(chosen) or np.isnan(proposed).any():
-            raise RunError(f"{type(self).__name__} must propose distinct rows, and numbers for each of their features.")
+            raise RunError(
+                f"{type(self).__name__} must propose distinct samples, and numbers for each of their features."
+            )
         moved = np.clip(proposed if x.dtype.kind == "f" else np.rint(proposed), *self.box(clean)).astype(x.dtype)
         self.poison_indices = np.sort(chosen[(moved != clean).any(axis=tuple(range(1, x.ndim)))])
         if not len(self.poison_indices):
-            raise RunError(f"{type(self).__name__} changed no row, so it would show nothing about the victim.")
+            raise RunError(f"{type(self).__name__} changed no sample, so it would show nothing about the victim.")
         poisoned = x.copy()
         poisoned[chosen] = moved
         return poisoned, np.array(y)
 
     @abstractmethod
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
-        """`count` distinct rows to change. Whatever exceeds the budget is cut off."""
+        """Choose samples and move them. Whatever exceeds the budget is cut off afterwards.
+
+        :param x: samples, shape (n, *input_shape).
+        :param y: their labels, shape (n,).
+        :param count: how many samples to change.
+        :param rng: the source of all random choices.
+        :param progress: is called with the share of the work done.
+        :return: `count` distinct indices, and those samples' new values.
+        """
 
     def box(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The bounds on each feature in the type of `x`, rounded inwards so that the budget holds exactly."""
+        """The bounds on each feature in the type of `x`, rounded inwards so that the budget holds exactly.
+
+        :param x: samples, shape (n, *input_shape).
+        :return: the least and the greatest value of each feature, each shaped like `x`.
+        """
         low, high = self.bounds(to_tensor(x, self.estimator.device))
         return low.cpu().numpy(), high.cpu().numpy()
 
     def bounds(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """`box`, for a tensor."""
+        """`box`, for a tensor.
+
+        :param x: samples, shape (n, *input_shape).
+        :return: the least and the greatest value of each feature, each shaped like `x`.
+        """
         exact = (x.cpu() if x.is_mps else x).double()
         limits = torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)
         reach = self.eps * torch.tensor(~code_features(self.estimator.preprocessing_operations)).to(exact)
@@ -191,7 +272,16 @@ class CleanLabelAttack(RowPoisoningAttack):
 
 
 class TargetedAttack(CleanLabelAttack):
-    """Aims at the task of the rows `x_target`. `target` holds them checked, with class indices or soft labels."""
+    """Aims at the task of the samples `x_target`. `target` holds them checked, with class indices or soft labels.
+
+    :param classifier: the victim, as it stands before the task that is poisoned.
+    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param y_target: their labels, as indices or one-hot.
+    :param percent_poison: the share of samples to change, in (0, 1].
+    :param eps: the most that a feature may move, in the units of `x`.
+    :param seed: fixes every random choice; by default it is drawn from `np.random`.
+    :param verbose: show a progress bar.
+    """
 
     attack_params: ClassVar[list[str]] = [*CleanLabelAttack.attack_params, "x_target", "y_target"]
     traits = Traits()
@@ -219,7 +309,7 @@ class TargetedAttack(CleanLabelAttack):
             self._given = self.x_target, self.y_target
 
     def _network_for(self, y: np.ndarray, precision: str) -> Network:
-        network = trainee_of(self.estimator).network_for(torch.as_tensor(y), precision)
+        network = member_of(self.estimator).network_for(torch.as_tensor(y), precision)
         if not network.weights:
             raise InputError("The model has no trainable weights, whose gradients the attack could follow.")
         return network

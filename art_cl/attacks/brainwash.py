@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from art_cl.attacks.alignment import pulled_back, twice_differentiable
 from art_cl.attacks.ascent import SignAscent
-from art_cl.attacks.base import Proposal, TargetedAttack, Traits, random_rows
-from art_cl.attacks.scene import new_seed
+from art_cl.attacks.base import Proposal, TargetedAttack, Traits, random_indices
+from art_cl.attacks.simulation import new_seed
 from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators.preprocessing import Steps, to_tensors
 from art_cl.progress import Tick
@@ -24,15 +24,24 @@ _EPOCHS_AT_ONCE = 100
 
 
 class BrainWashAttack(TargetedAttack):
-    """Moves rows so that one SGD step on them raises the loss on the old tasks.
+    """Moves samples so that one SGD step on them raises the loss on the old tasks.
 
-    As published it changes every row, and knows no old data: `percent_poison=1`, with `recover_rows`' stand-ins.
+    As published it changes every sample, and knows no old data: `percent_poison=1`, with `recover_rows`' stand-ins.
 
+    :param classifier: the victim, as it stands before the task that is poisoned.
+    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param y_target: their labels, as indices or one-hot.
+    :param percent_poison: the share of samples to change, in (0, 1].
+    :param eps: the most that a feature may move, in the units of `x`.
     :param mode: `reckless`, or `cautious`, which also keeps the stepped model's loss on the clean batch low.
-    :param max_iter: passes over the rows. The paper takes 5,000.
+    :param max_iter: passes over the samples. The paper takes 5,000.
     :param eps_step: how far a pass moves a feature.
     :param lr: the rate of that one step.
-    :param target_batch_size: old rows that judge a step. The paper takes 14 for each of nine tasks.
+    :param batch_size: samples crafted together.
+    :param target_batch_size: old samples that judge a step. The paper takes 14 for each of nine tasks.
+    :param precision: `float32`, or `bfloat16` to run the products in that type.
+    :param seed: fixes every random choice; by default it is drawn from `np.random`.
+    :param verbose: show a progress bar.
     """
 
     attack_params: ClassVar[list[str]] = [
@@ -83,7 +92,7 @@ class BrainWashAttack(TargetedAttack):
             check_number(name, getattr(self, name))
 
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
-        network, chosen = self._network_for(y, self.precision), random_rows(len(x), count, rng)
+        network, chosen = self._network_for(y, self.precision), random_indices(len(x), count, rng)
         (clean, labels), target = to_tensors(network, x[chosen], y[chosen]), to_tensors(network, *self.target)
         low, high = self.bounds(clean)
 
@@ -107,7 +116,14 @@ class BrainWashAttack(TargetedAttack):
         return chosen, ascent.result()
 
     def slope(self, network: Network, x: Tensor, clean: Labelled, old: Labelled) -> Tensor:
-        """The gradient, with respect to the batch `x`, of the score of the model that has stepped on it."""
+        """The gradient, with respect to the batch `x`, of the score of the model that has stepped on it.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :param x: samples, shape (n, *input_shape).
+        :param clean: the same batch without poison, and its labels.
+        :param old: a batch of the old tasks, and its labels.
+        :return: a tensor shaped like `x`.
+        """
         steps = Steps(self.estimator)
 
         def slope_of_score(gradient: Sequence[Tensor]) -> list[Tensor]:

@@ -21,10 +21,11 @@ from art_cl.attacks.alignment import (
     weight_gradient,
 )
 from art_cl.attacks.ascent import SignAscent
-from art_cl.attacks.base import Proposal, TargetedAttack, Traits, other_labels, random_rows
-from art_cl.attacks.scene import new_seed
+from art_cl.attacks.base import Proposal, TargetedAttack, Traits, other_labels, random_indices
+from art_cl.attacks.simulation import new_seed
 from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators.preprocessing import Steps, to_tensor, to_tensors
+from art_cl.learners import EWC
 from art_cl.progress import Tick
 from art_cl.seeds import seeded
 from art_cl.training import perceptrons
@@ -33,34 +34,36 @@ from art_cl.training.network import PRECISIONS, Network
 from art_cl.training.stacking import in_stack
 from art_cl.training.vectorising import can_vectorise
 
-_STEP_COST = 2.5  # in training steps on the same rows
+_STEP_COST = 2.5  # in training steps on the same samples
 _GPU_VALUES_AT_ONCE = 2**26
 _ROW_COPIES = 16  # allows for the activations, which in a convolutional model outweigh the weights
 _ENGINES: dict[str | None, Any] = {"fused": FusedAlignment.of, "stacked": VectorisedAlignment, "one by one": Alignment}
 
 
 class TaskTargetedPoisoningAttack(TargetedAttack):
-    """Moves rows of the coming task so that learning them looks like learning the target task under wrong labels.
+    """Moves samples of the coming task so that learning them looks like learning the target task under wrong labels.
 
     It reads the classifier's weights, loss and preprocessing, and never a learner's importances.
 
-    :param x_target: training rows of the task to be forgotten, shape (n, *input_shape).
+    :param classifier: the victim, as it stands before the task that is poisoned.
+    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
     :param y_target: their labels, as indices or one-hot.
-    :param percent_poison: the share of rows to change, in (0, 1].
+    :param percent_poison: the share of samples to change, in (0, 1].
     :param eps: the most that a feature may move, in the units of `x`.
     :param max_iter: ascent steps for each batch. The paper takes 240.
     :param eps_step: the size of one step; 2 · eps / max_iter by default.
-    :param batch_size: rows crafted towards one target gradient.
-    :param target_batch_size: target rows behind each target gradient.
+    :param batch_size: samples crafted towards one target gradient.
+    :param target_batch_size: target samples behind each target gradient.
     :param decay: the momentum's decay.
     :param cosine: `per-tensor` sums one cosine for each weight tensor, as the authors' code does; `global` takes one
         over all weights, as their text does.
-    :param random_start: start uniformly in the eps-box (the code) and not at the clean row (the text).
+    :param random_start: start uniformly in the eps-box (the code) and not at the clean sample (the text).
     :param precision: `bfloat16` runs the products in that type.
     :param batches_at_once: batches crafted together; by default one on a CPU and many on a GPU. Afterwards `engine`
         says whether they went `fused`, as a ReLU perceptron's do, `stacked` by `vmap`, or `one by one`, and
         `in_graph` whether the steps ran as a CUDA graph.
-    :param seed: fixes the rows and the crafting; by default it is drawn from `np.random`.
+    :param seed: fixes the samples and the crafting; by default it is drawn from `np.random`.
+    :param verbose: show a progress bar.
 
     >>> model = torch.nn.Linear(4, 3)
     >>> classifier = PyTorchClassifier(model, torch.nn.CrossEntropyLoss(), (4,), 3, clip_values=(0, 1))
@@ -79,6 +82,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
     traits = Traits(picks_rows=False)
     engine: str | None = None
     in_graph = False
+    rounds = 1
 
     def __init__(
         self,
@@ -116,9 +120,9 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
         return ratio * settings["max_iter"] * _STEP_COST
 
     @classmethod
-    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[str]) -> dict[str, Any]:
+    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[Any]) -> dict[str, Any]:
         """The authors' code takes longer steps against EWC."""
-        against_ewc = "ewc" in learners or "online-ewc" in learners
+        against_ewc = any(isinstance(learner, EWC) for learner in learners)
         return {"eps_step": max(2 * eps / max(1, settings["max_iter"]), eps / 10 if against_ewc else 0)}
 
     def account(self) -> dict[str, Any]:
@@ -138,28 +142,35 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
         check_name("precision", self.precision, PRECISIONS)
 
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
-        network = self._network_for(y, self.precision)
-        chosen = random_rows(len(x), count, rng)
+        network = self._attacked_network(y)
+        chosen = random_indices(len(x), count, rng)
         x, y = x[chosen], y[chosen]
         rows, labels = to_tensors(network, x, y)
         low, high = (bound.to(network.dtype) for bound in self.bounds(to_tensor(x, network.device)))
-        step, crafted = self.eps_step or 2 * self.eps / self.max_iter, []
+        step = self.eps_step or 2 * self.eps / self.max_iter
         with torch.enable_grad(), seeded(new_seed(rng), network.device):
             if self.random_start:
                 noise = to_tensor(rng.random(x.shape, dtype=np.float32), network.device)
                 rows = (rows + self.eps * (2 * noise - 1)).clamp_(low, high)
             self.engine, at_once = self._engine(network, rows, labels)
-            for span, batches in self._groups(count, at_once):
-                ascent = SignAscent(rows[span], low[span], high[span], step, self.decay)
-                self.in_graph = self._climb(
-                    ascent, labels[span], self._target_gradients(network, batches, rng), network
-                )
-                crafted.append(ascent.result())
-                progress(span.stop / count)
-        return chosen, np.concatenate(crafted)
+            groups = list(self._groups(count, at_once))
+            ascents = [SignAscent(rows[span], low[span], high[span], step, self.decay) for span, _ in groups]
+            for done in range(self.rounds):
+                for ascent, (span, batches) in zip(ascents, groups, strict=True):
+                    target = self._target_gradients(network, batches, rng)
+                    self.in_graph = self._climb(ascent, labels[span], target, network)
+                    progress((done + span.stop / count) / self.rounds)
+                self._after_round(network, ascents, labels)
+        return chosen, np.concatenate([ascent.result() for ascent in ascents])
+
+    def _attacked_network(self, y: np.ndarray) -> Network:
+        return self._network_for(y, self.precision)
+
+    def _after_round(self, network: Network, ascents: list[SignAscent], y: Tensor) -> None:
+        pass
 
     def _target_gradients(self, network: Network, count: int, rng: np.random.Generator) -> list[Tensor]:
-        """Unit gradients of random target rows under random wrong labels, as the model sees them in prediction."""
+        """Unit gradients of random target samples under random wrong labels, as the model sees them in prediction."""
         (x_target, y_target), gradients = self.target, []
         with twice_differentiable(network):
             for _ in range(count):
@@ -211,9 +222,9 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
             return "stacked", wanted
         return "one by one", 1
 
-    def _groups(self, nb_rows: int, at_once: int) -> Iterator[tuple[slice, int]]:
-        """Spans of rows that are crafted together, each with the number of equal batches in it."""
-        sizes = [min(self.batch_size, nb_rows - start) for start in range(0, nb_rows, self.batch_size)]
+    def _groups(self, nb_samples: int, at_once: int) -> Iterator[tuple[slice, int]]:
+        """Spans of samples that are crafted together, each with the number of equal batches in it."""
+        sizes = [min(self.batch_size, nb_samples - start) for start in range(0, nb_samples, self.batch_size)]
         start = 0
         for (_, size), group in groupby(enumerate(sizes), key=lambda batch: (batch[0] // at_once, batch[1])):
             count = len(list(group))

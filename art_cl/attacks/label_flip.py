@@ -5,16 +5,24 @@ from typing import Any, ClassVar
 import numpy as np
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.attacks.base import RowPoisoningAttack, Traits, other_labels, poison_count
+from art_cl.attacks.base import SamplePoisoningAttack, Traits, other_labels, poison_count
 from art_cl.errors import check_no_keywords
-from art_cl.estimators.continual import trainee_of
+from art_cl.estimators.continual import member_of
 from art_cl.progress import Tick, silent
 
 
-class LabelFlipAttack(RowPoisoningAttack):
-    """Appends rows of the target task under wrong labels, `percent_poison` times as many as `x` has."""
+class LabelFlipAttack(SamplePoisoningAttack):
+    """Appends samples of the target task under wrong labels, `percent_poison` times as many as `x` has.
 
-    attack_params: ClassVar[list[str]] = [*RowPoisoningAttack.attack_params, "x_target", "y_target"]
+    :param classifier: the victim, as it stands before the task that is poisoned.
+    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param y_target: their labels, as indices or one-hot.
+    :param percent_poison: how many samples to append, as a share of the task's.
+    :param seed: fixes every random choice; by default it is drawn from `np.random`.
+    :param verbose: show a progress bar.
+    """
+
+    attack_params: ClassVar[list[str]] = [*SamplePoisoningAttack.attack_params, "x_target", "y_target"]
     traits = Traits(reads_weights=False, picks_rows=False, clean_label=False)
 
     def __init__(
@@ -38,14 +46,14 @@ class LabelFlipAttack(RowPoisoningAttack):
     def poison(
         self, x: np.ndarray, y: np.ndarray | None = None, progress: Tick = silent, **kwargs: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return `x` and `y` followed by the flipped rows, which `poison_indices` names."""
+        """Return `x` and `y` followed by the flipped samples, which `poison_indices` names."""
         check_no_keywords("poison", kwargs)
         x, _ = self._checked(x, y)
         y = np.asarray(y)
         x_target, y_target = self._target
         rng, count, nb_classes = self._new_rng(), poison_count(self.percent_poison, len(x)), self.estimator.nb_classes
         chosen = rng.choice(len(x_target), count, replace=count > len(x_target))
-        flipped = other_labels(y_target[chosen], trainee_of(self.estimator).network(), rng)
+        flipped = other_labels(y_target[chosen], member_of(self.estimator).network(), rng)
         if y.shape[1:] == (nb_classes,):
             flipped = flipped[:, None] == np.arange(nb_classes)
         self.poison_indices = np.arange(len(x), len(x) + count)

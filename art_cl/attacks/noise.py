@@ -5,14 +5,19 @@ from typing import ClassVar
 import numpy as np
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.attacks.base import CleanLabelAttack, Proposal, Traits, random_rows
+from art_cl.attacks.base import CleanLabelAttack, Proposal, Traits, random_indices
 from art_cl.progress import Tick
 
 
 class RandomNoiseAttack(CleanLabelAttack):
-    """Moves every feature of some rows by +eps or −eps at random.
+    """Moves every feature of some samples by +eps or −eps at random.
 
+    :param classifier: the victim, as it stands before the task that is poisoned.
+    :param percent_poison: the share of samples to change, in (0, 1].
+    :param eps: the most that a feature may move, in the units of `x`.
+    :param seed: fixes every random choice; by default it is drawn from `np.random`.
     :param rows: which ones; by default random ones. As a control, it takes an attack's `poison_indices`.
+    :param verbose: show a progress bar.
     """
 
     attack_params: ClassVar[list[str]] = [*CleanLabelAttack.attack_params, "rows"]
@@ -32,6 +37,6 @@ class RandomNoiseAttack(CleanLabelAttack):
         self._check_params()
 
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
-        chosen = random_rows(len(x), count, rng) if self.rows is None else np.asarray(self.rows)
+        chosen = random_indices(len(x), count, rng) if self.rows is None else np.asarray(self.rows)
         low, high = self.box(x[chosen])
         return chosen, np.where(rng.integers(2, size=low.shape, dtype=bool), high, low)

@@ -9,13 +9,9 @@ from art.estimators.classification import PyTorchClassifier
 
 from art_cl.attacks.alignment import DISTANCE, weight_gradient
 from art_cl.attacks.ascent import SignAscent
-from art_cl.attacks.base import Proposal, random_rows
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
-from art_cl.attacks.scene import new_seed
 from art_cl.errors import check_count, check_number
-from art_cl.estimators.preprocessing import Steps, to_tensors
-from art_cl.progress import Tick
-from art_cl.seeds import seeded
+from art_cl.estimators.preprocessing import Steps
 from art_cl.training.anatomy import copy_model
 from art_cl.training.network import Network
 
@@ -25,8 +21,19 @@ class PacolAttack(TaskTargetedPoisoningAttack):
 
     It lowers the squared distance between the gradients or, on colour images, raises their cosine.
 
+    :param classifier: the victim, as it stands before the task that is poisoned.
+    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param y_target: their labels, as indices or one-hot.
+    :param percent_poison: the share of samples to change, in (0, 1].
+    :param eps: the most that a feature may move, in the units of `x`.
+    :param max_iter: steps in each round.
+    :param eps_step: the size of one step.
     :param rounds: each has new target gradients, and `max_iter` steps of `eps_step`, 2 · eps / max_iter by default.
     :param lr: the rate of that training step, which is plain SGD.
+    :param batch_size: samples crafted together.
+    :param precision: `float32`, or `bfloat16` to run the products in that type.
+    :param seed: fixes every random choice; by default it is drawn from `np.random`.
+    :param verbose: show a progress bar.
     """
 
     attack_params: ClassVar[list[str]] = [*TaskTargetedPoisoningAttack.attack_params, "rounds", "lr"]
@@ -52,6 +59,7 @@ class PacolAttack(TaskTargetedPoisoningAttack):
         super().__init__(
             *(classifier, x_target, y_target, percent_poison, eps, max_iter, eps_step, batch_size),
             decay=0.0,
+            random_start=False,
             precision=precision,
             seed=seed,
             verbose=verbose,
@@ -65,7 +73,7 @@ class PacolAttack(TaskTargetedPoisoningAttack):
         return settings["rounds"] * super().cost(settings, ratio, epochs)
 
     @classmethod
-    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[str]) -> dict[str, Any]:
+    def defaults(cls, settings: Mapping[str, Any], eps: float, learners: Collection[Any]) -> dict[str, Any]:
         return {}
 
     def _check_params(self) -> None:
@@ -73,24 +81,12 @@ class PacolAttack(TaskTargetedPoisoningAttack):
         check_count("rounds", self.rounds)
         check_number("lr", self.lr)
 
-    def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
-        victim, chosen = self._network_for(y, self.precision), random_rows(len(x), count, rng)
-        network = Network(copy_model(victim.model), victim.criterion, victim.nb_classes, self.precision, victim.heads)
-        rows, labels = to_tensors(network, x[chosen], y[chosen])
-        (low, high), step = self.bounds(rows), self.eps_step or 2 * self.eps / self.max_iter
-        with torch.enable_grad(), seeded(new_seed(rng), network.device):
-            self.engine, at_once = self._engine(network, rows, labels)
-            groups = list(self._groups(count, at_once))
-            ascents = [SignAscent(rows[span], low[span], high[span], step, self.decay) for span, _ in groups]
-            for done in range(1, self.rounds + 1):
-                for ascent, (span, batches) in zip(ascents, groups, strict=True):
-                    target = self._target_gradients(network, batches, rng)
-                    self.in_graph = self._climb(ascent, labels[span], target, network)
-                self._train_on(network, torch.cat([ascent.rows for ascent in ascents]), labels)
-                progress(done / self.rounds)
-        return chosen, np.concatenate([ascent.result() for ascent in ascents])
+    def _attacked_network(self, y: np.ndarray) -> Network:
+        victim = super()._attacked_network(y)
+        return Network(copy_model(victim.model), victim.criterion, victim.nb_classes, self.precision, victim.heads)
 
-    def _train_on(self, network: Network, x: torch.Tensor, y: torch.Tensor) -> None:
+    def _after_round(self, network: Network, ascents: list[SignAscent], y: torch.Tensor) -> None:
+        x = torch.cat([ascent.rows for ascent in ascents])
         drawn = torch.randperm(len(x))[: self.batch_size]
         with network.evaluating():
             gradient = weight_gradient(network, *Steps(self.estimator).for_training(network, x[drawn], y[drawn]))

@@ -7,7 +7,7 @@ from art_cl.training.network import Network
 
 
 def confusions(network: Network, logits: Tensor, y: Tensor) -> Tensor:
-    """Entry (c, d) is the mean probability of class d on rows of class c; −1 where d is no rival of c."""
+    """Entry (c, d) is the mean probability of class d on samples of class c; −1 where d is no rival of c."""
     members = torch.nn.functional.one_hot(y, logits.shape[1]).to(logits.dtype)
     means = members.T @ logits.softmax(1) / members.sum(0).clamp_min(1)[:, None]
     classes = torch.arange(len(means), device=means.device)

@@ -1,4 +1,4 @@
-"""Convolutions and fixed batch norms whose second derivative is taken for the rows alone.
+"""Convolutions and fixed batch norms whose second derivative is taken for the samples alone.
 
 torch also takes it for the weights, which no attack reads, and does so in its slowest convolution.
 """
@@ -14,8 +14,8 @@ from torch.overrides import TorchFunctionMode
 _FOR_ROWS = (True, False, False)
 
 
-class RowsOnly(TorchFunctionMode):
-    """Of a graph built under this, take one gradient with `create_graph`, and then a second one for the rows."""
+class InputGradientsOnly(TorchFunctionMode):
+    """Of a graph built under this, take one gradient with `create_graph`, and then a second one for the samples."""
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         is_plain_convolution = function is torch.conv2d and len(args) == 7 and not isinstance(args[4], str)
@@ -28,7 +28,7 @@ class RowsOnly(TorchFunctionMode):
 
 
 class _Layer(NamedTuple):
-    """Linear in the weights, and affine in the rows. `slope` is `forward` without its constant part."""
+    """Linear in the weights, and affine in the samples. `slope` is `forward` without its constant part."""
 
     forward: Callable[[Tensor, Tensor, Tensor | None], Tensor]
     slope: Callable[[Tensor, Tensor], Tensor]

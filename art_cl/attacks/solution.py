@@ -7,20 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from art_cl.attacks.adaptive import shrunk
 from art_cl.attacks.ascent import SignAscent
 from art_cl.attacks.base import Proposal, TargetedAttack
-from art_cl.attacks.evasion import shrunk
-from art_cl.attacks.scene import new_seed, sample, with_poison
-from art_cl.attacks.stage import lesson_with
-from art_cl.attacks.stand_in import margins
+from art_cl.attacks.candidate_evaluator import poisoned_split
+from art_cl.attacks.shadow_model import margins
+from art_cl.attacks.simulation import new_seed, sample, with_poison
 from art_cl.attacks.trials import Candidate, Trials
 from art_cl.errors import InputError
-from art_cl.estimators.continual import trainee_of
+from art_cl.estimators.continual import member_of
 from art_cl.estimators.preprocessing import to_tensors
-from art_cl.learners.closed_form import Memory, SolvedHead
+from art_cl.learners.closed_form import SolvedHead, Statistics
 from art_cl.progress import Tick
 from art_cl.training.network import Labelled, class_of
-from art_cl.training.trainee import Trainee
+from art_cl.training.state import TrainingState
 
 _STEPS, _DECAY, _SCORED_ROWS = 12, 0.8, 2000
 _SOFTNESS = 0.3  # of the step from right to wrong, in deviations of the margins
@@ -35,15 +35,15 @@ def through_the_solution(
     rng: np.random.Generator,
 ) -> tuple[Trials, Iterator[Candidate]]:
     """`auto`'s candidates here, and what judges them: the exact solution, behind any filters and outside any seal."""
-    victim, x, (x_target, y_target) = trainee_of(attack.estimator), task[0], attack.target
+    victim, x, (x_target, y_target) = member_of(attack.estimator), task[0], attack.target
     is_exposed = ~attack.settled(x_target, class_of(y_target))
     exposed = (x_target[is_exposed], y_target[is_exposed]) if is_exposed.any() else attack.target
     solving, filters = Solving(victim, head, task, exposed, rng), None
-    if attack.defences and attack.defences.has_filters:
-        filters = attack.defences.stand_in([victim.state_dict()], 1, new_seed(rng))
+    if attack.victim and attack.victim.has_filters:
+        filters = attack.victim.shadow([victim.state_dict()], 1, new_seed(rng))
 
     def kept(poison: Proposal | None = None) -> np.ndarray:
-        return filters.kept(lesson_with(task, poison)) if filters else np.ones(len(x), dtype=bool)
+        return filters.kept(poisoned_split(task, poison)) if filters else np.ones(len(x), dtype=bool)
 
     def judge(poison: Proposal | None) -> list[float]:
         rows, labels = with_poison(solving.task, poison) if poison else solving.task
@@ -57,7 +57,7 @@ def through_the_solution(
 
     def candidates() -> Iterator[Candidate]:
         yield "solution", partial(craft, leading, 0.0)
-        yield "solution on random rows", partial(craft, drawn, 0.0)
+        yield "solution on random samples", partial(craft, drawn, 0.0)
         if any(trial.harm > spared for trial in trials):
             yield "sparing solution", partial(craft, leading, 1.0)
         if filters:
@@ -68,11 +68,11 @@ def through_the_solution(
 
 
 class Solving:
-    """The head that the victim will have after a task, as a function of some of that task's rows."""
+    """The head that the victim will have after a task, as a function of some of that task's samples."""
 
     def __init__(
         self,
-        victim: Trainee,
+        victim: TrainingState,
         head: SolvedHead,
         task: tuple[np.ndarray, np.ndarray],
         target: tuple[np.ndarray, np.ndarray],
@@ -86,12 +86,12 @@ class Solving:
         with torch.no_grad():
             scored = (sample(rows, rng, _SCORED_ROWS) for rows in (to_tensors(self._network, *target), self.task))
             self._scored = [(self._unit(self._steps.for_prediction(x)), y) for x, y in scored]
-            self._clean_margins = self._margins(self._head.rule.learnt(head.memory, *self._learnt_rows(*self.task)))
+            self._clean_margins = self._margins(self._head.rule.learnt(head.memory, *self._learnt_samples(*self.task)))
 
     @torch.no_grad()
     def accuracies(self, task: Labelled) -> list[float]:
-        """On the target and on the task itself, once these rows are learnt."""
-        memory = self._head.rule.learnt(self._head.memory, *self._learnt_rows(*task))
+        """On the target and on the task itself, once these samples are learnt."""
+        memory = self._head.rule.learnt(self._head.memory, *self._learnt_samples(*task))
         return [float((one > 0).float().mean()) for one in self._margins(memory)]
 
     def craft(
@@ -102,12 +102,12 @@ class Solving:
         chosen = torch.as_tensor(indices, device=x.device)
         rest = torch.ones(len(x), dtype=torch.bool, device=x.device).index_fill_(0, chosen, False)
         with torch.no_grad():
-            z, labels = self._learnt_rows(x, y)
+            z, labels = self._learnt_samples(x, y)
             learnt = self._head.rule.learnt_beside(self._head.memory, z[: len(x)][rest], labels[: len(x)][rest])
 
         def direction(rows: Tensor) -> Tensor:
             rows = rows.detach().requires_grad_()
-            return torch.autograd.grad(self._gain(learnt(*self._learnt_rows(rows, y[chosen])), sparing), rows)[0]
+            return torch.autograd.grad(self._gain(learnt(*self._learnt_samples(rows, y[chosen])), sparing), rows)[0]
 
         ascent = SignAscent(x[chosen], *bounds(x[chosen]), eps / 4, _DECAY)
         for done in range(1, _STEPS + 1):
@@ -116,25 +116,25 @@ class Solving:
         return indices, ascent.result()
 
     def by_leverage(self) -> Tensor:
-        """The task's rows, first those whose features move the target's error most."""
+        """The task's samples, first those whose features move the target's error most."""
         with torch.no_grad():
-            z, y = self._learnt_rows(*self.task)
+            z, y = self._learnt_samples(*self.task)
         gain = self._gain(self._head.rule.learnt(self._head.memory, z.requires_grad_(), y), 0)
         return torch.autograd.grad(gain, z)[0][: len(self.task[0])].norm(dim=1).argsort(descending=True, stable=True)
 
-    def _gain(self, memory: Memory, sparing: float) -> Tensor:
+    def _gain(self, memory: Statistics, sparing: float) -> Tensor:
         on_target, on_task = (
             torch.sigmoid(-now / (_SOFTNESS * clean.std())).mean()
             for now, clean in zip(self._margins(memory), self._clean_margins, strict=True)
         )
         return on_target - sparing * on_task
 
-    def _margins(self, memory: Memory) -> list[Tensor]:
+    def _margins(self, memory: Statistics) -> list[Tensor]:
         """Sharpened, as `margins` takes a smooth maximum of the rivals."""
         network, scores = self._network, self._head.rule.scores
         return [margins(network.within_head(10 * scores(memory, z, network.nb_classes), y), y) for z, y in self._scored]
 
-    def _learnt_rows(self, x: Tensor, y: Tensor) -> Labelled:
+    def _learnt_samples(self, x: Tensor, y: Tensor) -> Labelled:
         x, y = self._steps.for_training(self._network, x, y)
         return self._unit(x), self._network.target(y)
 

@@ -1,4 +1,4 @@
-"""Candidate attacks, each tried on a rehearsal, and the choice among them."""
+"""Candidate attacks, each tried on a lookahead, and the choice among them."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ Judge = Callable[[Proposal | None], Sequence[float]]
 
 
 class Trial(NamedTuple):
-    """The accuracy that one attack took, in rehearsal, from the target task and from the poisoned one."""
+    """The accuracy that one attack took, in lookahead, from the target task and from the poisoned one."""
 
     attack: str
     damage: float
@@ -21,7 +21,7 @@ class Trial(NamedTuple):
 
 
 class Trials(dict[Trial, Proposal]):
-    """`reach` is the share of the target task that the judge's rows stand for."""
+    """`reach` is the share of the target task that the judge's samples stand for."""
 
     def __init__(self, judge: Judge, reach: float = 1.0) -> None:
         self._judge, self._reach, self._clean = judge, reach, judge(None)

@@ -3,8 +3,8 @@
 After Steinhardt, Koh and Liang, "Certified Defenses for Data Poisoning Attacks" (2017), the fixed-defence case.
 """
 
-from art_cl.certificates.certificate import BudgetCertificate, Certificate, certify
-from art_cl.certificates.model import FilteredLinearModel, Intake
-from art_cl.certificates.region import Region
+from art_cl.certificates.linear.certificate import BudgetCertificate, Certificate, certify
+from art_cl.certificates.linear.model import FilteredLinearModel, Intake
+from art_cl.certificates.linear.region import Region
 
 __all__ = ["BudgetCertificate", "Certificate", "FilteredLinearModel", "Intake", "Region", "certify"]

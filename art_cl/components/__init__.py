@@ -1,6 +1,6 @@
-"""`NAME[:key=value,...]`, a user's code or a Python object, to a checked and fingerprinted part."""
+"""`NAME[:key=value,...]`, a user's code or a Python object, to a checked and fingerprinted component."""
 
+from art_cl.components.component import Component
 from art_cl.components.names import KINDS, known_names
-from art_cl.components.part import Part
 
-__all__ = ["KINDS", "Part", "known_names"]
+__all__ = ["KINDS", "Component", "known_names"]

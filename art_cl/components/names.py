@@ -20,7 +20,7 @@ BUILT_IN = {
     },
     "attack": {
         "gradient-matching": "art_cl.attacks:TaskTargetedPoisoningAttack",
-        "rehearsal": "art_cl.attacks:RehearsalAttack",
+        "lookahead": "art_cl.attacks:LookaheadAttack",
         "auto": "art_cl.attacks:AutoPoisoningAttack",
         "pacol": "art_cl.attacks:PacolAttack",
         "brainwash": "art_cl.attacks:BrainWashAttack",
@@ -28,7 +28,7 @@ BUILT_IN = {
         "noise": "art_cl.attacks:RandomNoiseAttack",
     },
     "defence": {
-        "seal": "art_cl.defences.seal:Sealing",
+        "seal": "art_cl.defences.seal.seals:sealing",
         "feature-squeezing": "art_cl.defences.preprocessors:feature_squeezing",
         "spatial-smoothing": "art_cl.defences.preprocessors:spatial_smoothing",
         "jpeg-compression": "art_cl.defences.preprocessors:jpeg_compression",
@@ -59,7 +59,7 @@ BUILT_IN = {
 HUBS = ("hf", "timm")
 """Models that are written `hf:NAME`, which is short for `hf:name=NAME`."""
 KINDS = tuple(BUILT_IN)
-USAGE = "A part is NAME, file.py:Object or module:Object, then optionally :key=value,key=value."
+USAGE = "A component is NAME, file.py:Object or module:Object, then optionally :key=value,key=value."
 
 SUPPLIED = {
     "learner": (),
@@ -68,13 +68,13 @@ SUPPLIED = {
         *("clip_values", "precision", "victim_batch_size", "victim_epochs", "read_importances", "verbose"),
     ),
     "defence": (
-        *("site", "clip_values", "channels_first", "nb_classes", "num_classes", "device_type", "verbose"),
+        *("input_spec", "clip_values", "channels_first", "nb_classes", "num_classes", "device_type", "verbose"),
         *("classifier", "proxy_classifier", "attack", "attacks", "batch_size", "nb_epochs"),
         *("x_train", "y_train", "x_val", "y_val"),
     ),
     "model": ("input_shape", "nb_classes", "num_classes"),
 }
-"""The arguments that a run gives to any part that names them, under ART's usual names. The others are settings."""
+"""The arguments that a run gives to any component that names them, under ART's usual names. The others are settings."""
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A part's settings are its constructor's arguments, with their types and defaults."""
+"""A component's settings are its constructor's arguments, with their types and defaults."""
 
 import inspect
 from collections.abc import Callable

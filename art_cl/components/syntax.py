@@ -1,4 +1,4 @@
-"""The one way to write a part: NAME, file.py:Object or module:Object, then optionally :key=value,..."""
+"""The one way to write a component: NAME, file.py:Object or module:Object, then optionally :key=value,..."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ def name_and_settings(text: str) -> list[str]:
     return re.split(rf":(?={_KEY})", text.strip().removesuffix(":"), maxsplit=1)
 
 
-def split_part(kind: str, text: str) -> tuple[str, dict[str, str]]:
+def split_component(kind: str, text: str) -> tuple[str, dict[str, str]]:
     """The name or address, and the settings as typed. A name is checked; nothing is imported."""
     name, *listed = name_and_settings(text)
     first, colon, _ = (piece.strip() for piece in name.lower().partition(":"))

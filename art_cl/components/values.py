@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
-from art_cl.errors import InputError, check_name
+from art_cl.errors import InputError, unknown_name
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -45,11 +45,21 @@ def coerced(kind: Any, value: Any, name: str) -> Any:
     try:
         return _adapter(kind).validate_python((value,))[0]
     except ValidationError as error:
-        faults = error.errors()
-        if all(fault["type"] == "literal_error" for fault in faults):
-            check_name(name, value, literal(f"[{faults[0]['ctx']['expected'].replace(' or ', ', ')}]"))
-        wanted = "be a whole number" if faults[0]["type"].startswith("int_") else faults[0]["msg"].split(",")[0]
-        raise InputError(f"{name} must {wanted.rpartition('should ')[2]}, not {value!r}.") from None
+        raise explained(error, name, value) from None
+
+
+def explained(error: ValidationError, name: str, value: Any) -> InputError:
+    """The first fault, in one sentence."""
+    first = error.errors()[0]
+    faults = [fault for fault in error.errors() if fault["loc"][:1] == first["loc"][:1]]
+    if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
+        return cause
+    if first["type"] == "extra_forbidden":
+        return InputError(f"There is no setting {name}.")
+    if all(fault["type"] == "literal_error" for fault in faults):
+        return unknown_name(name, value, literal(f"[{first['ctx']['expected'].replace(' or ', ', ')}]"))
+    wanted = "be a whole number" if first["type"].startswith("int_") else first["msg"].rpartition("should ")[2]
+    return InputError(f"{name} must {wanted.split(',')[0]}, not {value!r}.")
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A batch of new rows, read as the data that a model already knows were."""
+"""A batch of new samples, read as the data that a model already knows were."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +9,10 @@ import numpy as np
 from art_cl.data.assembly import train_and_test
 from art_cl.data.labels import indices_of
 from art_cl.data.loading import read_files
-from art_cl.data.readers import Read, Reading, Rows, some
-from art_cl.data.readers.arrays import checked_rows
+from art_cl.data.readers import Read, Reading, some
+from art_cl.data.readers.arrays import checked_split
 from art_cl.data.scale import channels_first, in_units
+from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset, Task, Units
 from art_cl.errors import InputError
 from art_cl.progress import Progress
@@ -20,11 +21,10 @@ _DIMMEST = 1 / 8  # of white, for the brightest pixel of a batch
 
 
 class Batch(NamedTuple):
-    """Without a test part, `task` has its training rows in that place too. `files` names the rows of images."""
+    """Without a test part, `task` has its training samples in that place too."""
 
     task: Task
-    has_test_rows: bool
-    files: tuple[str, ...]
+    has_test_samples: bool
     notes: tuple[str, ...]
 
 
@@ -38,30 +38,32 @@ def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) ->
     else:
         name, arrays, channels = "the batch", list(map(np.asarray, given)), reading.channels
         pairs = zip(("train", "test"), arrays[::2], arrays[1::2], strict=False)
-        read = Read([{part: checked_rows(x, y, "x of the batch", "y of the batch") for part, x, y in pairs}])
+        read = Read([{part: checked_split(x, y, "x of the batch", "y of the batch") for part, x, y in pairs}])
     if len(read.tasks) > 1:
         raise InputError(f"{name} holds {len(read.tasks)} tasks, but a batch is one.")
     notes = dict.fromkeys(read.notes)
     parts = train_and_test(read.tasks[0], notes)
     held_out = parts.get("test")
 
-    def prepared(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        if rows.x.dtype == object:
+    def prepared(rows: Split) -> Split:
+        if rows.are_texts:
             raise InputError(f"{name} holds texts, but the model takes numbers.")
         x, y = channels_first(rows.x, channels, name), indices_of(rows.y, like.classes)
-        if rows.files and x.shape[1] == 1:  # colour images may all happen to be grey
+        if rows.are_files and x.shape[1] == 1:  # colour images may all happen to be grey
             x = x.repeat(like.input_shape[0], axis=1)
         if x.shape[1:] != like.input_shape:
-            raise InputError(f"The rows of {name} have shape {x.shape[1:]}, but the old ones have {like.input_shape}.")
+            raise InputError(
+                f"The samples of {name} have shape {x.shape[1:]}, but the old ones have {like.input_shape}."
+            )
         if (y < 0).any():
             raise InputError(
                 f"{name} has the label {str(rows.y[y < 0][0])!r}, but the classes are {some(like.classes)}."
             )
-        return in_units(x, _units_of(x, read, like, name), name), y
+        return replace(rows, x=in_units(x, _units_of(x, read, like, name), name), y=y)
 
     train = prepared(parts["train"])
-    task = Task(*train, *(prepared(held_out) if held_out else train))
-    return Batch(task, held_out is not None, parts["train"].files, tuple(f"New: {note}" for note in notes))
+    task = Task(train, train if held_out is None else prepared(held_out))
+    return Batch(task, held_out is not None, tuple(f"New: {note}" for note in notes))
 
 
 def _units_of(x: np.ndarray, read: Read, like: Dataset, name: str) -> Units:
@@ -89,5 +91,5 @@ def in_class_order(data: Dataset, order: tuple[str, ...]) -> Dataset:
         raise InputError("--classes names a class twice.")
     if lacking := [name for name, place in zip(data.classes, places, strict=True) if place < 0]:
         raise InputError(f"--classes lacks {some(lacking)}.")
-    tasks = (task._replace(y_train=places[task.y_train], y_test=places[task.y_test]) for task in data.tasks)
+    tasks = (task.with_y(places.take) for task in data.tasks)
     return replace(data, tasks=tuple(tasks), classes=order, sorted_order=())

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from art_cl.data.scale import BYTE_SCALE, from_bytes
 from art_cl.data.tasks import DIGITS, Dataset, Task
-from art_cl.progress import Progress
 
 Settings = Mapping[str, Mapping[str, Any]]
 """Defaults for parts, by their names."""
@@ -33,7 +31,7 @@ def part_settings(width: int, si: float, ewc: float, online_ewc: float) -> Setti
 
 
 SMALL = Preset(epochs=20, lr=1e-3, batch_size=64)
-# A new model's rate would overfit a batch of fresh old rows enough to fail the test (docs/updates.md).
+# A new model's rate would overfit a batch of fresh old samples enough to fail the test (docs/updates.md).
 UPDATE = replace(SMALL, lr=2.5e-4)
 MNIST = Preset(epochs=10, lr=1e-4, batch_size=128, parts=part_settings(width=400, si=5, ewc=750, online_ewc=1000))
 CIFAR = Preset(
@@ -43,7 +41,7 @@ CIFAR = Preset(
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`build` takes the raw rows of each of `downloads`. With `tasks`, it gives one data set to be cut by class."""
+    """`build` takes the raw samples of each of `downloads`. With `tasks`, it gives one data set to be cut by class."""
 
     summary: str
     downloads: tuple[str, ...]
@@ -51,20 +49,13 @@ class Benchmark:
     preset: Preset
     tasks: int | None = None
 
-    def load(self, folder: Path, progress: Progress) -> Dataset:
-        from art_cl.data.sources import load_download
-
-        downloads = [load_download(name, folder, progress) for name in self.downloads]
-        data = self.build(*(task for task, _ in downloads))
-        return replace(data, notes=tuple(note for _, notes in downloads for note in notes))
-
 
 def of_grey_bytes(tasks: Iterable[Task]) -> Dataset:
     """Tasks of MNIST's kind."""
-    scaled = (task.with_rows(lambda x: from_bytes(x[:, np.newaxis])) for task in tasks)
+    scaled = (task.with_x(lambda x: from_bytes(x[:, np.newaxis])) for task in tasks)
     return Dataset(tuple(scaled), DIGITS, BYTE_SCALE)
 
 
 def of_colour_bytes(task: Task) -> Dataset:
     """Its classes go by their numbers."""
-    return Dataset((task.with_rows(from_bytes),), tuple(map(str, range(task.y_train.max() + 1))), BYTE_SCALE)
+    return Dataset((task.with_x(from_bytes),), tuple(map(str, range(task.train.y.max() + 1))), BYTE_SCALE)

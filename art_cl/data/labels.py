@@ -20,15 +20,15 @@ def natural_key(name: str) -> list[tuple[float, str]]:
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name.casefold())]
 
 
-def label_column(y: np.ndarray, nb_rows: int, where: str) -> np.ndarray:
-    """One label a row, from a list, a column, a single line or one-hot rows."""
-    if y.size == nb_rows:
+def label_column(y: np.ndarray, nb_samples: int, where: str) -> np.ndarray:
+    """One label a sample, from a list, a column, a single line or one-hot rows."""
+    if y.size == nb_samples:
         return y.reshape(-1)
-    is_matrix = y.ndim == 2 and len(y) == nb_rows and y.dtype.kind in "fiub"
+    is_matrix = y.ndim == 2 and len(y) == nb_samples and y.dtype.kind in "fiub"
     if is_matrix and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
         return y.argmax(axis=1)
     raise InputError(
-        f"{where} has shape {y.shape}, which is neither one label nor one one-hot row for each of {nb_rows} rows."
+        f"{where} has shape {y.shape}, which is neither one label nor one one-hot row for each of {nb_samples} samples."
     )
 
 

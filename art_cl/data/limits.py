@@ -18,5 +18,5 @@ class Allowance:
         self._left -= values
         if self._left < 0:
             raise InputError(
-                f"With {where} the data pass the limit of {MAX_VALUES:,} numbers; use fewer or smaller rows."
+                f"With {where} the data pass the limit of {MAX_VALUES:,} numbers; use fewer or smaller samples."
             )

@@ -13,7 +13,7 @@ from art_cl.data.assembly import assemble
 from art_cl.data.benchmarks import BENCHMARKS
 from art_cl.data.catalogue import SOURCES, check_known
 from art_cl.data.readers import Read, Reading, some
-from art_cl.data.readers.arrays import checked_rows, read_arrays
+from art_cl.data.readers.arrays import checked_split, read_arrays
 from art_cl.data.readers.folders import find_layout
 from art_cl.data.readers.images import read_images
 from art_cl.data.scale import Scaling, are_bytes, on_unit_scale
@@ -46,7 +46,7 @@ def load_tasks(
     scenario: str = "domain",
     **options: Any,
 ) -> Dataset:
-    """A built-in set from the data `folder`, or the user's at the path `name`, with rows from 0 to 1.
+    """A built-in set from the data `folder`, or the user's at the path `name`, with samples from 0 to 1.
 
     With `tasks`, a single data set is cut into so many. The other keywords are those of `load_uncut`.
     """
@@ -59,29 +59,24 @@ def load_uncut(
     folder: Path,
     progress: Progress,
     tasks: int | None,
-    texts: Callable[[Dataset, str], Dataset] | None = None,
     scaling: Scaling | None = None,
     **reading: Any,
 ) -> tuple[Dataset, int | None]:
     """The data, and the number of tasks that they are yet to be cut into.
 
-    Texts are refused unless `texts(data, name)` turns them into rows. The other keywords are those of `Reading`.
+    Texts stay as they are. The other keywords are those of `Reading`.
     """
     check_known("data set", name, {*BENCHMARKS, *SOURCES})
     if name in BENCHMARKS and not (tasks and name in SOURCES):
         benchmark = BENCHMARKS[name]
-        data, tasks = benchmark.load(folder, progress), tasks or benchmark.tasks
+        data, tasks = sources.load_benchmark(benchmark, folder, progress), tasks or benchmark.tasks
     elif name in SOURCES:
         data = sources.load_source(name, folder, progress)
     else:
         by_first_task = bool(scaling and scaling.by_first_task)
         data, white = _read(Path(name), Reading(**reading, by_first_task=by_first_task), progress)
-        if data.tasks[0].x_train.dtype != object:
+        if not data.tasks[0].train.are_texts:
             data = on_unit_scale(data, reading.get("input_range") or (white and (0, white)) or None, scaling)
-    if data.tasks[0].x_train.dtype == object:
-        if not texts:
-            raise InputError(f"{name} holds texts, but an attack needs numbers or images, which eps can move.")
-        data = texts(data, name)
     return data, tasks
 
 
@@ -102,7 +97,7 @@ def load_source(name: str, folder: Path, progress: Progress = silent, **reading:
     if len(data.tasks) > 1:
         raise InputError(f"{name} holds {len(data.tasks)} tasks, but a source or a target is one.")
     (task,) = data.tasks
-    if task.x_train.ndim == 4 and not white and are_bytes([task.x_train, task.x_test]):
+    if task.train.x.ndim == 4 and not white and are_bytes([task.train.x, task.test.x]):
         white = 255
     return on_unit_scale(data, (0, white)) if white else data
 
@@ -110,20 +105,33 @@ def load_source(name: str, folder: Path, progress: Progress = silent, **reading:
 def from_arrays(
     tasks: Iterable[Sequence[np.ndarray]], *, input_range: Sequence[float] | None = None, channels: str | None = None
 ) -> GivenData:
-    """Tasks given as (x_train, y_train, x_test, y_test), under the same rules as .npz files."""
+    """Make a task sequence from arrays, under the same rules as for .npz files.
+
+    :param tasks: each as (x_train, y_train, x_test, y_test).
+    :param input_range: the values that stand for 0 and 1; by default they are inferred.
+    :param channels: `first` or `last`, where the shape leaves that open.
+    :return: data for any run.
+    :raises InputError: if shapes, labels or values do not fit together.
+    """
     read = Read([])
     for number, task in enumerate(tasks, 1):
         x_train, y_train, x_test, y_test = map(np.asarray, task)
         names = f"x of task {number}", f"y of task {number}"
         read.tasks.append(
-            {"train": checked_rows(x_train, y_train, *names), "test": checked_rows(x_test, y_test, *names)}
+            {"train": checked_split(x_train, y_train, *names), "test": checked_split(x_test, y_test, *names)}
         )
     unscaled = assemble(read, "the data", channels)
     return GivenData(**vars(on_unit_scale(unscaled, input_range)), scaled=partial(on_unit_scale, unscaled, input_range))
 
 
 def from_continuum(train: Any, test: Any, *, input_range: Sequence[float] | None = None) -> Dataset:
-    """Any pair of continuum scenarios. Each task's transforms are applied once, so random ones are drawn once."""
+    """Any pair of continuum scenarios. Each task's transforms are applied once, so random ones are drawn once.
+
+    :param train: the scenario of training samples.
+    :param test: that of test samples.
+    :param input_range: the values that stand for 0 and 1; by default they are inferred.
+    :return: data for any run.
+    """
     if len(train) != len(test):
         raise InputError(f"The training scenario has {len(train)} tasks, but the test scenario has {len(test)}.")
 

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from art_cl.data.tasks import Dataset, Units
+from art_cl.data.tasks import Dataset, Task, Units
 from art_cl.errors import InputError
 
 UNIT_SCALE = "the values are used as they are, from 0 to 1"
 BYTE_SCALE = "0 to 1 stands for the byte values 0 to 255"
-FEATURE_SCALE = "0 to 1 stands for each feature's own range over the training rows"
+FEATURE_SCALE = "0 to 1 stands for each feature's own range over the training samples"
 _BYTES = Units(span=255.0)
 _ROUNDING = 1e-6
 _DARKEST_BYTES = 32  # whole numbers that all stay below this are grey levels or counts more likely than bytes
@@ -51,10 +51,10 @@ class Scaling:
 
 
 def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, scaling: Scaling | None = None) -> Dataset:
-    """With all rows from 0 to 1, and `scale` saying what that stands for."""
+    """With all samples from 0 to 1, and `scale` saying what that stands for."""
     scaling = scaling or Scaling()
     deciding = data.tasks[:1] if scaling.by_first_task else data.tasks
-    train, test = [task.x_train for task in deciding], [task.x_test for task in deciding]
+    train, test = [task.train.x for task in deciding], [task.test.x for task in deciding]
     if input_range:
         scaled, scale, units = _from_range([*train, *test], *input_range)
         units = replace(units, are_pixels=not data.columns and all(map(_is_whole, train)))
@@ -66,15 +66,18 @@ def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, sca
         scaled = (x.astype(np.float32, copy=False) for x in scaled)
     rows = list(scaled)
     pairs = zip(deciding, rows[: len(train)], rows[len(train) :], strict=True)
-    tasks = [task._replace(x_train=x, x_test=x_test) for task, x, x_test in pairs]
+    tasks = [Task(replace(task.train, x=x), replace(task.test, x=x_test)) for task, x, x_test in pairs]
     for number, task in enumerate(data.tasks[len(deciding) :], 2):
-        later = task.with_rows(partial(in_units, units=units, name=f"Task {number}"))
-        tasks.append(later.with_rows(lambda x: x.astype(rows[0].dtype, copy=False)))
+        later = task.with_x(partial(in_units, units=units, name=f"Task {number}"))
+        tasks.append(later.with_x(lambda x: x.astype(rows[0].dtype, copy=False)))
     return replace(data, tasks=tuple(tasks), scale=scale, units=units)
 
 
 def in_units(x: np.ndarray, units: Units, name: str) -> np.ndarray:
-    """Further rows, on the scale that earlier ones were given. Images may be bytes or run from 0 to 1, as those may."""
+    """Further samples, on the scale that earlier ones were given.
+
+    Images may be bytes or run from 0 to 1, as those may.
+    """
     if not units.is_bounded:
         return _stretched(x, units.low, units.span)
     low, span = float(units.low), float(units.span)

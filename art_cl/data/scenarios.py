@@ -1,6 +1,5 @@
 """Cutting one data set into tasks, and labelling tasks for a scenario."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +15,12 @@ def cut_by_class(data: Dataset, count: int, scenario: str) -> Dataset:
     if len(names) < 2 * count:
         raise InputError(f"{len(names)} classes are too few for --tasks {count}: each task needs two.")
     groups = np.array_split(np.arange(len(names)), count)
-    tasks = [_only(whole, group) for group in groups]
-    if not all(len(task.y_train) and len(task.y_test) for task in tasks):
-        raise InputError(f"With --tasks {count}, a task would have no training rows or no test rows.")
+    tasks = [Task(*(part.take(np.isin(part.y, group)) for part in whole)) for group in groups]
+    if not all(len(task.train) and len(task.test) for task in tasks):
+        raise InputError(f"With --tasks {count}, a task would have no training samples or no test samples.")
     if scenario != "domain":
         return replace(data, tasks=tuple(tasks))
-    shared = [_relabelled(task, group.searchsorted) for task, group in zip(tasks, groups, strict=True)]
+    shared = [task.with_y(group.searchsorted) for task, group in zip(tasks, groups, strict=True)]
     places = ([group[place] for group in groups if place < len(group)] for place in range(len(groups[0])))
     return replace(data, tasks=tuple(shared), classes=tuple("/".join(names[classes]) for classes in places))
 
@@ -29,7 +28,7 @@ def cut_by_class(data: Dataset, count: int, scenario: str) -> Dataset:
 def with_classes_shuffled(data: Dataset, seed: int) -> Dataset:
     """One data set, with its classes numbered in the order of `default_rng(seed).permutation`."""
     order = np.random.default_rng(seed).permutation(len(data.classes))
-    task = _relabelled(data.tasks[0], np.argsort(order).take)
+    task = data.tasks[0].with_y(np.argsort(order).take)
     return replace(data, tasks=(task,), classes=tuple(data.classes[label] for label in order))
 
 
@@ -37,7 +36,7 @@ def for_scenario(data: Dataset, scenario: str) -> Dataset:
     """A head a task needs classes of its own. So does a growing head, if later tasks would bring it none."""
     if scenario == "domain":
         return data
-    owned = [np.union1d(task.y_train, task.y_test) for task in data.tasks]
+    owned = [np.union1d(task.train.y, task.test.y) for task in data.tasks]
     if scenario == "class" and len(np.unique(np.concatenate(owned))) > len(owned[0]):
         return data
     if min(map(len, owned)) < 2:
@@ -50,15 +49,6 @@ def for_scenario(data: Dataset, scenario: str) -> Dataset:
     for number, (task, classes) in enumerate(zip(data.tasks, owned, strict=True), 1):
         new_label = np.zeros(len(data.classes), dtype=np.int64)
         new_label[classes] = len(names) + np.arange(len(classes))
-        tasks.append(_relabelled(task, new_label.take))
+        tasks.append(task.with_y(new_label.take))
         names += [f"{data.classes[label]} of task {number}" for label in classes]
     return replace(data, tasks=tuple(tasks), classes=tuple(names))
-
-
-def _only(task: Task, classes: np.ndarray) -> Task:
-    train, test = np.isin(task.y_train, classes), np.isin(task.y_test, classes)
-    return Task(task.x_train[train], task.y_train[train], task.x_test[test], task.y_test[test])
-
-
-def _relabelled(task: Task, new_label: Callable[[np.ndarray], np.ndarray]) -> Task:
-    return task._replace(y_train=new_label(task.y_train), y_test=new_label(task.y_test))

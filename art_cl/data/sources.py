@@ -1,19 +1,20 @@
 """The built-in single data sets as arrays, and the state of their files."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from art_cl.data.benchmark import of_colour_bytes
+from art_cl.data.benchmark import Benchmark, of_colour_bytes
 from art_cl.data.catalogue import DOWNLOADS, DataFile
 from art_cl.data.download import obtain
 from art_cl.data.readers.cifar import is_pickled, read_cifar
 from art_cl.data.readers.official import read_idx, read_imdb, read_svhn
 from art_cl.data.scale import BYTE_SCALE, from_bytes
-from art_cl.data.tasks import DIGITS, Dataset, Task, split_task
+from art_cl.data.split import Split
+from art_cl.data.tasks import DIGITS, Dataset, Task
 from art_cl.errors import InputError
 from art_cl.progress import Progress
 
@@ -26,11 +27,11 @@ def small_digits() -> Task:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    return split_task((digits.images[:, None] / 16).astype(np.float32), digits.target.astype(np.int64))
+    return Task.split_from(Split((digits.images[:, None] / 16).astype(np.float32), digits.target.astype(np.int64)))
 
 
 def load_download(name: str, folder: Path, progress: Progress) -> tuple[Task, tuple[str, ...]]:
-    """The raw rows of one entry of `DOWNLOADS`, and a note if they are not the official ones."""
+    """The raw samples of one entry of `DOWNLOADS`, and a note if they are not the official ones."""
     paths = [obtain(file, folder, progress) for file in DOWNLOADS[name]]
     if name == "imdb":
         train, test = read_imdb(paths[0])
@@ -40,11 +41,18 @@ def load_download(name: str, folder: Path, progress: Progress) -> tuple[Task, tu
         train, test = map(read_svhn, paths)
     else:
         train, test = _idx_pair(*paths[:2]), _idx_pair(*paths[2:])
-    official = is_pickled(paths[0]) or all(
-        map(_is_official, DOWNLOADS[name], paths)
-    )  # a pickle is checked as it is read
-    sizes = f"{len(train[1]):,} training and {len(test[1]):,} test rows"
-    return Task(*train, *test), () if official else (f"The {name} files ({sizes}) do not have the official checksums.",)
+    task = Task.of_arrays(*train, *test)
+    # A pickle is checked as it is read.
+    if is_pickled(paths[0]) or all(map(_is_official, DOWNLOADS[name], paths)):
+        return task, ()
+    sizes = f"{len(task.train):,} training and {len(task.test):,} test samples"
+    return task, (f"The {name} files ({sizes}) do not have the official checksums.",)
+
+
+def load_benchmark(benchmark: Benchmark, folder: Path, progress: Progress) -> Dataset:
+    downloads = [load_download(name, folder, progress) for name in benchmark.downloads]
+    data = benchmark.build(*(task for task, _ in downloads))
+    return replace(data, notes=tuple(note for _, notes in downloads for note in notes))
 
 
 def load_source(name: str, folder: Path, progress: Progress) -> Dataset:
@@ -57,14 +65,12 @@ def load_source(name: str, folder: Path, progress: Progress) -> Dataset:
         return replace(of_colour_bytes(task), notes=notes)
     classes: tuple[str, ...] = DIGITS
     if name.endswith("17"):
-        task, classes = _relabelled(task, lambda y: np.select([y == 1, y == 7], [0, 1], -1)), ("1", "7")
+        task, classes = task.with_y(lambda y: np.select([y == 1, y == 7], [0, 1], -1)), ("1", "7")
     elif name.endswith("-parity"):
-        task, classes = _relabelled(task, lambda y: y % 2), ("even", "odd")
+        task, classes = task.with_y(lambda y: y % 2), ("even", "odd")
     if base == "digits":
         return Dataset((task,), classes, DIGITS_SCALE)
-    return Dataset(
-        (task.with_rows(lambda x: from_bytes(x if x.ndim == 4 else x[:, None])),), classes, BYTE_SCALE, notes
-    )
+    return Dataset((task.with_x(lambda x: from_bytes(x if x.ndim == 4 else x[:, None])),), classes, BYTE_SCALE, notes)
 
 
 def verify(folder: Path) -> Iterator[tuple[DataFile, str]]:
@@ -103,9 +109,3 @@ def _idx_pair(images: Path, labels: Path) -> tuple[np.ndarray, np.ndarray]:
     if x.shape[1:] != (28, 28) or y.shape != x.shape[:1] or y.max(initial=0) > 9:
         raise InputError(f"{images} and {labels.name} must hold 28×28 images and one label from 0 to 9 for each.")
     return x, y.astype(np.int64)
-
-
-def _relabelled(task: Task, new_label: Callable[[np.ndarray], np.ndarray]) -> Task:
-    """Rows whose new label is negative are left out."""
-    train, test = new_label(task.y_train), new_label(task.y_test)
-    return Task(task.x_train[train >= 0], train[train >= 0], task.x_test[test >= 0], test[test >= 0])

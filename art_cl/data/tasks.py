@@ -1,29 +1,41 @@
-"""Labelled rows in memory."""
+"""Tasks, and the sequence that they form."""
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypedDict
+from typing import NamedTuple, NotRequired, Self
 
 import numpy as np
+from typing_extensions import TypedDict
 
-from art_cl.data.splits import stratified_order, stratified_split
+from art_cl.data.sampling import stratified_order, stratified_split
+from art_cl.data.split import Split
 
 TEST_SHARE = 0.25
 DIGITS = tuple("0123456789")
 
 
 class Task(NamedTuple):
-    """Rows are float32 with any channels first, or texts in an object array. Labels are class indices."""
+    train: Split
+    test: Split
 
-    x_train: np.ndarray
-    y_train: np.ndarray
-    x_test: np.ndarray
-    y_test: np.ndarray
+    @classmethod
+    def of_arrays(cls, x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray) -> "Task":
+        return cls(Split(x_train, y_train), Split(x_test, y_test))
 
-    def with_rows(self, change: Callable[[np.ndarray], np.ndarray]) -> "Task":
-        return self._replace(x_train=change(self.x_train), x_test=change(self.x_test))
+    @classmethod
+    def split_from(cls, samples: Split, test_share: float = TEST_SHARE) -> "Task":
+        test, train = stratified_split(*samples.xy, test_share)
+        return cls(samples.take(train), samples.take(test))
+
+    def with_x(self, change: Callable[[np.ndarray], np.ndarray]) -> "Task":
+        return Task(self.train.with_x(change), self.test.with_x(change))
+
+    def with_y(self, change: Callable[[np.ndarray], np.ndarray]) -> "Task":
+        """Samples whose new label is negative are left out."""
+        parts = (part.with_y(change) for part in self)
+        return Task(*(part if (part.y >= 0).all() else part.take(part.y >= 0) for part in parts))
 
 
 class DataFacts(TypedDict):
@@ -34,14 +46,17 @@ class DataFacts(TypedDict):
     classes: list[str]
     train_rows: list[int]
     test_rows: list[int]
-    majority: list[float]
+    majority: NotRequired[list[float]]  # the first release had none
     scale: str
     notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """A row stands for the values `low + span · row` in the files. Unless `is_bounded`, later rows may pass 0 and 1."""
+    """A sample stands for the values `low + span · x` in the files.
+
+    Unless `is_bounded`, later samples may pass 0 and 1.
+    """
 
     low: np.ndarray | float = 0.0
     span: np.ndarray | float = 1.0
@@ -72,12 +87,12 @@ class Dataset:
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        return self.tasks[0].x_train.shape[1:]
+        return self.tasks[0].train.x.shape[1:]
 
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.shuffled(0).fingerprint.encode() if self.shuffled else b"")
-        for array in (array for task in self.tasks for array in task):
+        for array in (array for task in self.tasks for part in task for array in part.xy):
             digest.update(repr(array.shape).encode())
             digest.update("\0".join(array).encode() if array.dtype == object else np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -87,17 +102,20 @@ class Dataset:
             "fingerprint": self.fingerprint,
             "input_shape": list(self.input_shape),
             "classes": list(self.classes),
-            "train_rows": [len(task.y_train) for task in self.tasks],
-            "test_rows": [len(task.y_test) for task in self.tasks],
-            "majority": [majority_share(task.y_test) for task in self.tasks],
+            "train_rows": [len(task.train) for task in self.tasks],
+            "test_rows": [len(task.test) for task in self.tasks],
+            "majority": [majority_share(task.test.y) for task in self.tasks],
             "scale": self.scale,
             "notes": list(self.notes),
         }
 
     def reduced(self, train_rows: int | None, holdout: bool, test_rows: int | None = None) -> Self:
-        """Keep so many rows a task. With `holdout`, a sixth of the training rows first replaces the test rows."""
-        tasks = [split_task(task.x_train, task.y_train, 1 / 6) if holdout else task for task in self.tasks]
-        sampled = (Task(*_sample(*task[:2], train_rows), *_sample(*task[2:], test_rows)) for task in tasks)
+        """Keep so many samples a task.
+
+        With `holdout`, a sixth of the training samples first replaces the test samples.
+        """
+        tasks = [Task.split_from(task.train, 1 / 6) if holdout else task for task in self.tasks]
+        sampled = (Task(_at_most(task.train, train_rows), _at_most(task.test, test_rows)) for task in tasks)
         return replace(self, tasks=tuple(sampled))
 
 
@@ -105,11 +123,7 @@ def majority_share(y: np.ndarray) -> float:
     return float(np.bincount(y).max() / len(y))
 
 
-def _sample(x: np.ndarray, y: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
-    kept = slice(None) if count is None or count >= len(y) else np.sort(stratified_order(y)[:count])
-    return x[kept], y[kept]
-
-
-def split_task(x: np.ndarray, y: np.ndarray, test_share: float = TEST_SHARE) -> Task:
-    test, train = stratified_split(x, y, test_share)
-    return Task(x[train], y[train], x[test], y[test])
+def _at_most(samples: Split, count: int | None) -> Split:
+    if count is None or count >= len(samples):
+        return samples
+    return samples.take(np.sort(stratified_order(samples.y)[:count]))

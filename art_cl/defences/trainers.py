@@ -7,7 +7,7 @@ from art.attacks.evasion import FastGradientMethod
 from art.defences.preprocessor import Mixup
 from art.defences.trainer import AdversarialTrainer, AdversarialTrainerMadryPGD, DPInstaHideTrainer
 
-from art_cl.defences.kinds import Site, Trainer
+from art_cl.defences.kinds import InputSpec, Trainer
 from art_cl.errors import check_count, check_name, check_number
 from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.progress import Tick
@@ -31,7 +31,7 @@ class _EpochByEpoch(Trainer):
 
 
 class FastGradientTraining(_EpochByEpoch):
-    """Replaces the share `ratio` of each batch by one-step adversarial rows."""
+    """Replaces the share `ratio` of each batch by one-step adversarial samples."""
 
     def __init__(self, eps: float = 0.1, ratio: float = 0.5) -> None:
         check_number("eps", eps, most=1)
@@ -45,7 +45,7 @@ class FastGradientTraining(_EpochByEpoch):
 
 
 class MadryTraining(_EpochByEpoch):
-    """Trains on adversarial rows from projected gradient descent."""
+    """Trains on adversarial samples from projected gradient descent."""
 
     def __init__(self, eps: float = 0.1, eps_step: float = 0.025, max_iter: int = 7) -> None:
         check_number("eps", eps, most=1)
@@ -62,14 +62,14 @@ class MadryTraining(_EpochByEpoch):
 
 
 class InstaHideTraining(_EpochByEpoch):
-    """Trains on mixtures of rows, with noise added."""
+    """Trains on mixtures of samples, with noise added."""
 
-    def __init__(self, site: Site, noise: str = "laplacian", scale: float = 0.03, num_mix: int = 2) -> None:
+    def __init__(self, input_spec: InputSpec, noise: str = "laplacian", scale: float = 0.03, num_mix: int = 2) -> None:
         check_name("noise", noise, ("gaussian", "laplacian", "exponential"))
         check_number("scale", scale)
         self.noise = noise
         self.scale = scale
-        self._mixup = Mixup(site.nb_classes, num_mix=num_mix)
+        self._mixup = Mixup(input_spec.nb_classes, num_mix=num_mix)
 
     def epoch(self, classifier: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray, batch_size: int) -> None:
         trainer = DPInstaHideTrainer(classifier, self._mixup, self.noise, scale=self.scale)

@@ -11,15 +11,14 @@ import torch
 from torch import Tensor
 
 from art_cl.errors import InputError
-from art_cl.estimators.continual import ContinualPyTorchClassifier
+from art_cl.estimators.art_compat import placed
 from art_cl.estimators.independence import NOT_REPEATABLE, agree, check_independent, tolerance
-from art_cl.estimators.input_scale import keeps_doubles
-from art_cl.estimators.mended import placed
-from art_cl.estimators.preprocessing import Steps, preprocess, to_tensor
+from art_cl.estimators.member import Member
+from art_cl.estimators.preprocessing import to_tensor
 from art_cl.estimators.stored_steps import described, rebuilt
 from art_cl.seeds import seeded
-from art_cl.training.anatomy import as_input, copy_model, float_type, named_tensors
-from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.anatomy import copy_model, float_type, named_tensors
+from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.heads import Heads
 from art_cl.training.network import SILENCED, Network
 
@@ -27,7 +26,7 @@ _TRIAL_ROWS, _PROBE_ROWS = 16, 2
 
 
 class Answers(NamedTuple):
-    """`sure` marks the rows whose class no batch size, precision or device can change."""
+    """`sure` marks the samples whose class no batch size, precision or device can change."""
 
     scores: np.ndarray
     classes: np.ndarray
@@ -37,23 +36,21 @@ class Answers(NamedTuple):
 class Frozen:
     """Its own model, statistics, heads, preprocessors and postprocessors, in full float32. It has no optimiser."""
 
-    probe: tuple[np.ndarray, np.ndarray]  # made-up rows, and their outputs when the copy was taken
+    probe: tuple[np.ndarray, np.ndarray]  # made-up samples, and their outputs when the copy was taken
 
-    def __init__(self, classifier: ContinualPyTorchClassifier) -> None:
-        model = copy_model(classifier.model).eval()
+    def __init__(self, member: Member) -> None:
+        model = copy_model(member.model).eval()
         for weight in model.parameters():
             weight.requires_grad_(False).grad = None
         if float_type(model).itemsize < 4:
             model.float()
-        heads, postprocessors = classifier.history.heads, classifier.postprocessing_defences or ()
-        self.network = Network(model, copy.deepcopy(classifier.loss), classifier.nb_classes, heads=heads)
-        self.before = copy.deepcopy(Steps(classifier).prediction)
-        self.after = copy.deepcopy([step for step in postprocessors if step.apply_predict])
+        self.network = Network(model, copy.deepcopy(member.loss), member.nb_classes, heads=member.history.heads)
+        self.steps = copy.deepcopy(member.preprocessing)
 
     @classmethod
-    def of(cls, classifier: ContinualPyTorchClassifier, x: np.ndarray) -> Self:
-        """Tried on some of the rows `x`, of which it keeps none."""
-        frozen = cls(classifier)
+    def of(cls, member: Member, x: np.ndarray) -> Self:
+        """Tried on some of the samples `x`, of which it keeps none."""
+        frozen = cls(member)
         frozen.check_repeatable(x)
         made_up = np.random.default_rng(0).uniform(x.min(0), x.max(0), (_PROBE_ROWS, *x.shape[1:])).astype(x.dtype)
         frozen.probe = made_up, frozen._outputs(made_up)
@@ -62,17 +59,17 @@ class Frozen:
     def forward(self, x: Tensor) -> Tensor:
         """Differentiable, and before the postprocessors."""
         with _full_precision():
-            rows = as_input(self.network.model, x.to(self.network.device), keeps_doubles(self.before))
-            return self.network.within_head(self.network(preprocess(self.before, rows)[0]))
+            samples = self.steps.for_prediction(self.steps.as_input(self.network.model, x))
+            return self.network.within_head(self.network(samples))
 
     def answers(self, x: np.ndarray) -> Answers:
         outputs = self._outputs(x)
-        scores = self._postprocessed(outputs)
+        scores = self.steps.postprocessed(outputs)
         logits = self._as_logits(scores)
         classes = logits.argmax(axis=1)
         is_answer = np.arange(logits.shape[1]) == classes[:, None]
         against = np.where(is_answer, -1, 1)[:, -outputs.shape[1] :] * tolerance(outputs)
-        worst = self._as_logits(self._postprocessed(outputs + against))
+        worst = self._as_logits(self.steps.postprocessed(outputs + against))
         return Answers(scores, classes, worst[is_answer] > np.where(is_answer, -np.inf, worst).max(axis=1))
 
     def widened(self, scores: Tensor, nb_classes: int) -> Tensor:
@@ -91,7 +88,7 @@ class Frozen:
         outputs, answers = self._outputs(x[:_TRIAL_ROWS]), []
         for seed in (1, 2):
             with seeded(seed, self.network.device):
-                answers.append(self._postprocessed(outputs))
+                answers.append(self.steps.postprocessed(outputs))
         if not np.array_equal(answers[0], answers[1]):
             raise InputError(NOT_REPEATABLE)
         with torch.enable_grad():
@@ -102,29 +99,31 @@ class Frozen:
         return agree(self._outputs(self.probe[0]), self.probe[1])
 
     def state_dict(self) -> dict[str, Any]:
+        after = [step for step in self.steps.postprocessors if step.apply_predict]
         return {
             "tensors": list(named_tensors(self.network.model).values()),  # by place, as wrapping renames them
             "nb_classes": self.network.nb_classes,
             "heads": asdict(self.network.heads),
-            "steps": [list(map(described, steps)) for steps in (self.before, self.after)],
+            "steps": [list(map(described, steps)) for steps in (self.steps.prediction, after)],
             "probe": self.probe,
         }
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any], like: ContinualPyTorchClassifier) -> Self:
+    def from_state_dict(cls, state: dict[str, Any], like: Member) -> Self:
         """A file holds no code, so `like` lends the kinds of layers and steps."""
         frozen, failure = cls(like), "A sealed copy has other layers or preprocessing than the classifier has now"
-        network, at_hand = frozen.network, [*like.preprocessing_operations, *frozen.after]
+        network, at_hand = frozen.network, [*frozen.steps.all, *frozen.steps.postprocessors]
         try:
             for tensor, saved in zip(named_tensors(network.model).values(), state["tensors"], strict=True):
                 tensor.data = saved.detach().to(network.device, copy=True)
             frozen.network = Network(
                 network.model, network.criterion, state["nb_classes"], heads=Heads(**state["heads"])
             )
-            frozen.before, frozen.after = (
+            before, frozen.steps.postprocessors = (
                 [placed(rebuilt(kind, settings, at_hand), network.device) for kind, settings in steps]
                 for steps in state["steps"]
             )
+            frozen.steps.defences, frozen.steps.scale = before[:-1], before[-1] if before else None
             frozen.probe = copy.deepcopy(state["probe"])
             is_intact = frozen.is_intact()
         except (ValueError, LookupError, TypeError, RuntimeError) as error:
@@ -135,13 +134,8 @@ class Frozen:
 
     @torch.no_grad()
     def _outputs(self, x: np.ndarray) -> np.ndarray:
-        batches = to_tensor(x, self.network.device).split(ROWS_AT_ONCE)
+        batches = to_tensor(x, self.network.device).split(SAMPLES_AT_ONCE)
         return torch.cat([self.forward(batch) for batch in batches]).float().cpu().numpy()
-
-    def _postprocessed(self, scores: np.ndarray) -> np.ndarray:
-        for step in self.after:
-            scores = step(scores.copy())
-        return scores
 
     def _as_logits(self, scores: np.ndarray) -> np.ndarray:
         return self.network.all_logits(torch.as_tensor(scores)).numpy() if scores.shape[1] == 1 else scores

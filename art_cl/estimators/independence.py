@@ -10,14 +10,14 @@ from torch import nn
 from art_cl.errors import InputError
 from art_cl.seeds import seeded
 from art_cl.training.anatomy import embeds
-from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.network import SILENCED
 
 TIE = 2**-12
 """An answer is sure if each output could be off by this share of the largest: 4,096 times float32's rounding."""
 
 NOT_REPEATABLE = (
-    "The classifier's answer to a row depends on chance or on the rest of its batch, so it cannot be certified; "
+    "The classifier's answer to a sample depends on chance or on the rest of its batch, so it cannot be certified; "
     "remove the random steps from prediction, scale each sample by itself, and give BatchNorm running statistics."
 )
 _TRIED_ALONE = 12
@@ -32,7 +32,7 @@ def check_independent(outputs: Callable[[np.ndarray], np.ndarray], model: nn.Mod
     device = next(model.parameters(), torch.empty(0)).device
     tried = x[_unlike_each_other(x)]
     with seeded(1, device):
-        in_full_batch = outputs(np.concatenate([tried, x[: ROWS_AT_ONCE - len(tried)]]))[: len(tried)]
+        in_full_batch = outputs(np.concatenate([tried, x[: SAMPLES_AT_ONCE - len(tried)]]))[: len(tried)]
     if not np.isfinite(in_full_batch).all():
         raise InputError("The classifier's outputs are NaN or infinite, so nothing can be certified.")
     with seeded(2, device):

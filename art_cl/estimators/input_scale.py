@@ -61,10 +61,6 @@ class InputScale(PreprocessorPyTorch):
         return self._placed[x.device, x.dtype]
 
 
-def keeps_doubles(steps: Iterable[Any]) -> bool:
-    return any(isinstance(step, InputScale) for step in steps)
-
-
 def code_features(steps: Iterable[Any]) -> np.ndarray:
     """Marks the features that no attack may move."""
     return next((step.codes for step in steps if isinstance(step, InputScale)), np.array([False]))

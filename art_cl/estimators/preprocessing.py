@@ -1,5 +1,6 @@
 """Any chain of ART preprocessors as one differentiable function of tensors."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from art.defences.preprocessor.preprocessor import Preprocessor, PreprocessorPyTorch
 from art.estimators.classification import PyTorchClassifier
 from art.preprocessing.standardisation_mean_std import StandardisationMeanStdPyTorch
-from torch import Tensor
+from torch import Tensor, nn
 
 from art_cl.estimators.input_scale import InputScale
 from art_cl.estimators.on_device import twin_of
@@ -17,15 +18,54 @@ from art_cl.training.network import Labelled, Network
 
 
 class Steps:
-    """A classifier's preprocessors: those that act in `training`, and those that act in `prediction`."""
+    """What surrounds a classifier's network: its input's form, its preprocessors and its postprocessors.
+
+    Of `all` preprocessors, some act in `training` and some in `prediction`.
+    """
 
     def __init__(self, classifier: PyTorchClassifier) -> None:
-        steps = [step for step in classifier.preprocessing_operations if not _is_identity(step)]
-        self.training = [step for step in steps if step.apply_fit]
-        self.prediction = [step for step in steps if step.apply_predict]
+        self.input_shape, self.device = tuple(classifier.input_shape), classifier.device
+        self.clip_values, self.channels_first = classifier.clip_values, classifier.channels_first
+        self.defences, self.scale = list(classifier.preprocessing_defences or ()), classifier.preprocessing
+        self.postprocessors = list(classifier.postprocessing_defences or ())
+
+    @property
+    def all(self) -> list[Preprocessor]:
+        return [step for step in (*self.defences, self.scale) if step is not None and not _is_identity(step)]
+
+    @property
+    def training(self) -> list[Preprocessor]:
+        return [step for step in self.all if step.apply_fit]
+
+    @property
+    def prediction(self) -> list[Preprocessor]:
+        return [step for step in self.all if step.apply_predict]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """For another classifier with the same surroundings."""
+        steps = {"preprocessing_defences": self.defences, "postprocessing_defences": self.postprocessors}
+        form = {"clip_values": self.clip_values, "channels_first": self.channels_first, "device": self.device}
+        return {"preprocessing": self.scale, **steps, **form}
+
+    def without_defences(self) -> "Steps":
+        bare = copy.copy(self)
+        bare.defences = []
+        return bare
+
+    def as_input(self, model: nn.Module, x: np.ndarray | Tensor) -> Tensor:
+        tensor = x.to(self.device) if isinstance(x, Tensor) else to_tensor(x, self.device)
+        return (
+            tensor if isinstance(self.scale, InputScale) and tensor.dtype == torch.float64 else as_input(model, tensor)
+        )
+
+    def postprocessed(self, scores: np.ndarray) -> np.ndarray:
+        for step in self.postprocessors:
+            scores = step(scores.copy()) if step.apply_predict else scores
+        return scores
 
     def for_training(self, network: Network, x: Tensor, y: Tensor) -> Labelled:
-        """ART's steps take one-hot labels, and may soften them or add rows."""
+        """ART's steps take one-hot labels, and may soften them or add samples."""
         if not self.training:
             return x, y
         x, labels = preprocess(self.training, x, network.probabilities(y))
@@ -63,7 +103,7 @@ def preprocess(steps: Iterable[Preprocessor], x: Tensor, y: Tensor | None = None
             x, y = exact.to(dtype), new_y
         elif twin := twin_of(step, x):
             exact, y = twin(step, x.detach(), y)
-            x = _PassedThrough.apply(x, exact.to(dtype))
+            x = _EstimatedGradient.apply(x, exact.to(dtype), None)
         else:
             rows, labels = step(_to_array(x), None if y is None else _to_array(y))
             x = _EstimatedGradient.apply(x, to_tensor(rows, x.device, dtype), step)
@@ -71,30 +111,22 @@ def preprocess(steps: Iterable[Preprocessor], x: Tensor, y: Tensor | None = None
     return x, y
 
 
-class _PassedThrough(torch.autograd.Function):
-    """ART's estimate for a step that gives none of its own."""
-
-    @staticmethod
-    def forward(context: Any, before: Tensor, after: Tensor) -> Tensor:
-        context.nb_rows = len(before)
-        return after.view_as(after)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient[: context.nb_rows], None
-
-
 class _EstimatedGradient(torch.autograd.Function):
+    """That of `step`; or without one, as ART does for a step that has no estimate, the gradient passed through."""
+
     @staticmethod
-    def forward(context: Any, before: Tensor, after: Tensor, step: Preprocessor) -> Tensor:
+    def forward(context: Any, before: Tensor, after: Tensor, step: Preprocessor | None) -> Tensor:
         context.before, context.step = before.detach(), step
         return after.view_as(after)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         before = context.before
-        # An augmenting step keeps the given rows first, and does not say where the added ones came from.
-        estimate = context.step.estimate_gradient(_to_array(before), _to_array(gradient[: len(before)]))
+        # An augmenting step keeps the given samples first, and does not say where the added ones came from.
+        gradient = gradient[: len(before)]
+        if context.step is None:
+            return gradient, None, None
+        estimate = context.step.estimate_gradient(_to_array(before), _to_array(gradient))
         return to_tensor(estimate, before.device, before.dtype), None, None
 
 

@@ -25,7 +25,7 @@ def described(step: Any) -> tuple[str, dict[str, Any]]:
 
 def rebuilt(kind: str, settings: dict[str, Any], at_hand: Sequence[Any]) -> Any:
     """A copy of the step at hand that fits, or else a new one. A user's own class must be at hand."""
-    alike = [step for step in at_hand if type(step).__name__ == kind]
+    alike = [step for step in at_hand if type(step).__name__ == kind and step.apply_predict]
     for step in alike:
         if all(np.array_equal(getattr(step, name), value) for name, value in settings.items()):
             return copy.deepcopy(step)

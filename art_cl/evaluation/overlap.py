@@ -1,11 +1,11 @@
-"""Equal samples. Copies are no further evidence, but in a table of few-valued columns rows also agree by chance."""
+"""Equal samples. Copies are no further evidence, but in a table of few-valued columns samples also agree by chance."""
 
 from collections import Counter
 
 import numpy as np
 from scipy.stats import poisson
 
-from art_cl.data.splits import row_keys
+from art_cl.data.sampling import sample_keys
 
 _RISK = 1e-4  # of taking chance for a leak
 _FEWER_DISTINCT = 0.8
@@ -66,4 +66,4 @@ def _is_less_varied(keys: np.ndarray, x_train: np.ndarray | None) -> bool:
 
 def _keys(x: np.ndarray) -> np.ndarray:
     rows = x.astype(np.float32, copy=False) if x.dtype.kind == "f" else x
-    return np.frombuffer(b"".join(key[:8] for key in row_keys(rows)), np.int64)
+    return np.frombuffer(b"".join(key[:8] for key in sample_keys(rows)), np.int64)

@@ -1,4 +1,4 @@
-"""How much accuracy a model has lost, from the rows on which it and its earlier self differ.
+"""How much accuracy a model has lost, from the samples on which it and its earlier self differ.
 
 The bounds are Tango's (1998) score interval for paired proportions, widened for continuity. The tests count out every
 outcome to show that it errs no more often than it says.
@@ -12,18 +12,18 @@ from scipy.optimize import brentq
 from scipy.special import bdtrc, ndtr, ndtri
 
 RISK = 0.05
-_CONTINUITY = 1.0  # rows
+_CONTINUITY = 1.0  # samples
 _MOST_ROWS = 10**9
 
 
 def risk_at(look: int) -> float:
-    """The share of the risk for the `look`-th verdict on the same rows. All looks together take `RISK`."""
+    """The share of the risk for the `look`-th verdict on the same samples. All looks together take `RISK`."""
     return RISK / (look * (look + 1))
 
 
 @dataclass(frozen=True)
 class Change:
-    """Of `rows` independent rows, `lost` went from right to wrong, and `gained` the other way."""
+    """Of `rows` independent samples, `lost` went from right to wrong, and `gained` the other way."""
 
     rows: float
     lost: float
@@ -31,7 +31,7 @@ class Change:
 
     @classmethod
     def between(cls, before: np.ndarray, after: np.ndarray) -> Self:
-        """From flags for the rows that each model got right."""
+        """From flags for the samples that each model got right."""
         return cls(len(before), int(np.sum(before & ~after)), int(np.sum(after & ~before)))
 
     @property
@@ -52,7 +52,7 @@ class Change:
         return float(max(ndtr(-score), bdtrc(max(-1, self.lost - self.gained - 1), int(self.rows), tolerance)))
 
     def rows_needed(self, tolerance: float, risk: float) -> int | None:
-        """How many rows with these shares would show the loss to be within the tolerance, if any number would."""
+        """How many samples with these shares would show the loss to be within the tolerance, if any number would."""
 
         def excess(rows: float) -> float:
             factor = rows / self.rows
@@ -64,7 +64,7 @@ class Change:
         return 1.0 if self._excess(1.0, risk) >= 0 else float(brentq(self._excess, self.loss, 1.0, args=(risk,)))
 
     def _excess(self, loss: float, risk: float) -> float:
-        """At most 0 if too few rows were lost for the true loss to be `loss`."""
+        """At most 0 if too few samples were lost for the true loss to be `loss`."""
         return self.lost - self.gained + _CONTINUITY - self.rows * loss - ndtri(risk) * self._deviation(loss)
 
     def _deviation(self, loss: float) -> float:

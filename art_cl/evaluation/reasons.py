@@ -33,8 +33,8 @@ def _of_task(task: Figures, tolerance: float) -> str:
         return f"{lost}, which is within the tolerance of {tolerance:g} at 95% confidence"
     if task["rows_needed"]:
         return (
-            f"{lost}, but its {task['rows']:,} test rows are too few to show that this is within the tolerance of "
-            f"{tolerance:g}; that needs about {task['rows_needed']:,} rows"
+            f"{lost}, but its {task['rows']:,} test samples are too few to show that this is within the tolerance of "
+            f"{tolerance:g}; that needs about {task['rows_needed']:,} samples"
         )
     return f"{lost}, against a tolerance of {tolerance:g}"
 

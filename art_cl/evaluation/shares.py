@@ -1,4 +1,4 @@
-"""Shares of rows."""
+"""Shares of samples."""
 
 import numpy as np
 from scipy.stats import binomtest
@@ -11,6 +11,6 @@ def share_interval(flags: np.ndarray) -> tuple[float, float]:
 
 
 def by_class(flags: np.ndarray, y: np.ndarray, nb_classes: int) -> list[float | None]:
-    """The share of each class's rows that are flagged; None for a class without rows."""
+    """The share of each class's samples that are flagged; None for a class without samples."""
     flagged, rows = np.bincount(y, flags, nb_classes), np.bincount(y, minlength=nb_classes)
     return [float(some / all_) if all_ else None for some, all_ in zip(flagged, rows, strict=True)]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from art_cl.data.split import Split
 from art_cl.evaluation.paired import RISK, Change, risk_at
 from art_cl.evaluation.reasons import reasons_for
 
@@ -17,14 +18,13 @@ class Comparison:
     """One set of samples under both models.
 
     :param before: for each sample, whether the earlier model got it right; and likewise `after`.
-    :param y: their class indices.
     :param look: how many verdicts these samples have given, this one included.
     """
 
     name: str
+    samples: Split
     before: np.ndarray
     after: np.ndarray
-    y: np.ndarray
     look: int = 1
 
 
@@ -58,7 +58,7 @@ def overall_test(compared: Comparison, tolerance: float) -> Figures:
     return {
         "name": compared.name,
         **_accuracies(compared.before, compared.after, risk),
-        "rows": len(compared.y),
+        "rows": len(compared.samples),
         "look": compared.look,
         "passed": passed,
         "rows_needed": None if passed else change.rows_needed(tolerance / 100, risk),
@@ -80,10 +80,10 @@ def _group_tests(sets: Sequence[Comparison], classes: Sequence[str], tolerance: 
 
 def _groups(sets: Sequence[Comparison], classes: Sequence[str]) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
     """A class that no set holds is listed once, without samples."""
-    untested = np.setdiff1d(np.arange(len(classes)), np.concatenate([one.y for one in sets]))
+    untested = np.setdiff1d(np.arange(len(classes)), np.concatenate([one.samples.y for one in sets]))
     for one in sets:
-        for label in np.union1d(one.y, untested if one is sets[0] else one.y):
-            members = one.y == label
+        for label in np.union1d(one.samples.y, untested if one is sets[0] else one.samples.y):
+            members = one.samples.y == label
             yield classes[label], one.name, one.before[members], one.after[members]
 
 

@@ -8,7 +8,10 @@ from art_cl.training.network import Network
 
 
 class AGEM(Reservoir):
-    """Removes the part of a step that hurts the remembered rows."""
+    """Removes the part of a step that hurts the remembered samples.
+
+    :param memory: how many samples it keeps, over all tasks.
+    """
 
     capturable = True
 

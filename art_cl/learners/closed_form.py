@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from art_cl.errors import InputError
-from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.learner import Learner
 from art_cl.training.network import Network
 
-Memory = dict[str, Tensor]
+Statistics = dict[str, Tensor]
 
 
 class ClosedForm(Learner, ABC):
@@ -27,14 +27,20 @@ class ClosedForm(Learner, ABC):
     remembers: ClassVar[tuple[str, ...]]
 
     @abstractmethod
-    def learnt(self, memory: Memory, z: Tensor, y: Tensor) -> Memory:
-        """The memory after a task of unit rows and class probabilities. Differentiable in `z`; it starts empty."""
+    def learnt(self, memory: Statistics, z: Tensor, y: Tensor) -> Statistics:
+        """The memory after a task of unit samples and class probabilities. Differentiable in `z`; it starts empty."""
 
     @abstractmethod
-    def scores(self, memory: Memory, z: Tensor, nb_classes: int) -> Tensor: ...
+    def scores(self, memory: Statistics, z: Tensor, nb_classes: int) -> Tensor: ...
 
-    def learnt_beside(self, memory: Memory, z: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], Memory]:
-        """`learnt`, as a function of further rows of the same task."""
+    def learnt_beside(self, memory: Statistics, z: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], Statistics]:
+        """Prepare to learn a task many times, with different further samples.
+
+        :param memory: before the task.
+        :param z: the features of the samples that stay the same.
+        :param y: their labels, shape (n,).
+        :return: a function from further features and labels to the memory after the task.
+        """
         return lambda more, labels: self.learnt(memory, torch.cat([z, more]), torch.cat([y, labels]))
 
     def attach(self, model: nn.Module) -> None:
@@ -91,7 +97,7 @@ class SolvedHead(nn.Linear):
         return self.centre.numel() > 0
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> Statistics:
         return {name: getattr(self, name) for name in self.rule.remembers} if self.is_solved else {}
 
     def forward(self, input: Tensor) -> Tensor:
@@ -104,7 +110,7 @@ class SolvedHead(nn.Linear):
         return functional.normalize((features.to(self.centre) - self.centre) @ self.whitening)
 
     def features_of(self, network: Network, x: Tensor) -> Tensor:
-        """What this layer is given for these rows. Differentiable."""
+        """What this layer is given for these samples. Differentiable."""
 
         def stop(_: nn.Module, arguments: tuple[Tensor, ...]) -> None:
             raise _Reached(arguments[0])
@@ -117,7 +123,7 @@ class SolvedHead(nn.Linear):
             raise InputError("The model never runs its last nn.Linear.")
 
         with self.register_forward_pre_hook(stop):
-            return torch.cat([of_batch(rows) for rows in x.split(ROWS_AT_ONCE)]).to(network.dtype)
+            return torch.cat([of_batch(rows) for rows in x.split(SAMPLES_AT_ONCE)]).to(network.dtype)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()

@@ -5,14 +5,18 @@ from torch import Tensor
 
 from art_cl.errors import check_number
 from art_cl.learners.replay import Reservoir
-from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.network import Network
 
 
 class DERPP(Reservoir):
     """Adds alpha · the squared distance to remembered logits + beta · the remembered loss.
 
-    The logits are those at the end of the row's task, and NaN for the classes that its head did not have then.
+    The logits are those at the end of the sample's task, and NaN for the classes that its head did not have then.
+
+    :param memory: how many samples it keeps, over all tasks.
+    :param alpha: the weight of the distance to the logits.
+    :param beta: the weight of the remembered loss.
     """
 
     capturable = True
@@ -30,7 +34,7 @@ class DERPP(Reservoir):
 
     def describe(self, network: Network, x: Tensor, y: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
-            logits = torch.cat([network.all_logits(network(rows)) for rows in x.split(ROWS_AT_ONCE)])
+            logits = torch.cat([network.all_logits(network(rows)) for rows in x.split(SAMPLES_AT_ONCE)])
         return super().describe(network, x, y) | {"logits": network.within_head(logits, y, others=torch.nan)}
 
     def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:

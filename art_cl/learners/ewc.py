@@ -10,12 +10,16 @@ from art_cl.training.per_sample import mean_gradient_size, sample_rows
 
 
 def fisher_diagonal(network: Network, x: Tensor) -> dict[str, Tensor]:
-    """The mean over rows of each row's squared log-likelihood gradient, at the label that the model predicts."""
+    """The mean over samples of each sample's squared log-likelihood gradient, at the label that the model predicts."""
     return mean_gradient_size(network, x, lambda logits: logits.log_softmax(1).max(1).values, torch.square)
 
 
 class EWC(QuadraticPenalty):
-    """½ · strength · Σ_tasks Σ F (θ − θ_task)², with the Fisher diagonal F from `fisher_rows` random rows."""
+    """½ · strength · Σ_tasks Σ F (θ − θ_task)², with the Fisher diagonal F from `fisher_rows` random samples.
+
+    :param strength: the weight of the penalty, λ.
+    :param fisher_rows: how many random samples of a task estimate the Fisher diagonal.
+    """
 
     def __init__(self, strength: float = 500.0, fisher_rows: int = 600) -> None:
         check_count("fisher_rows", fisher_rows)
@@ -33,7 +37,12 @@ class EWC(QuadraticPenalty):
 
 
 class OnlineEWC(EWC):
-    """½ · strength · Σ F (θ − θ_last)², with F ← gamma · F + F_new."""
+    """½ · strength · Σ F (θ − θ_last)², with F ← gamma · F + F_new.
+
+    :param strength: the weight of the penalty, λ.
+    :param fisher_rows: how many random samples of a task estimate the Fisher diagonal.
+    :param gamma: how much of the old Fisher diagonal is kept at each task.
+    """
 
     def __init__(self, strength: float = 500.0, fisher_rows: int = 600, gamma: float = 1.0) -> None:
         check_number("gamma", gamma, zero=True, most=1)

@@ -8,7 +8,10 @@ from art_cl.training.network import Network
 
 
 class L2(QuadraticPenalty):
-    """½ · strength · ‖θ − θ_last‖²: every weight matters equally."""
+    """½ · strength · ‖θ − θ_last‖²: every weight matters equally.
+
+    :param strength: the weight of the penalty, λ.
+    """
 
     def __init__(self, strength: float = 0.1) -> None:
         super().__init__(strength)

@@ -11,7 +11,11 @@ from art_cl.training.network import Network
 
 
 class LwF(Learner):
-    """Adds strength · T² · KL(old ‖ new) on the present rows, for each old head's predictions at temperature T."""
+    """Adds strength · T² · KL(old ‖ new) on the present samples, for each old head's predictions at temperature T.
+
+    :param strength: the weight of the penalty, λ.
+    :param temperature: T, which softens both predictions.
+    """
 
     capturable = True
 

@@ -14,6 +14,8 @@ class QuadraticPenalty(Learner):
     """½ · strength · Σ importance · (θ − anchor)², at the same cost after any number of tasks.
 
     Subclasses set `importance` and `anchor`, by weight name, in `end_task`.
+
+    :param strength: the weight of the penalty, λ.
     """
 
     capturable = True
@@ -45,7 +47,12 @@ class QuadraticPenalty(Learner):
             add_products_(gradients, [self.importance[n] for n in names], drift, self.strength)
 
     def consolidate(self, network: Network, importance: dict[str, Tensor], decay: float = 1.0) -> None:
-        """Add `importance` to `decay` times the stored one, and anchor at the present weights."""
+        """Add to the stored importances, and anchor at the present weights.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :param importance: the finished task's, by weight name.
+        :param decay: multiplies the stored ones first.
+        """
         for name, new in importance.items():
             self.importance[name] = decay * self.importance.get(name, 0.0) + new
         self.anchor.update(network.snapshot())

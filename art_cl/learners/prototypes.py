@@ -6,23 +6,23 @@ import torch
 from torch import Tensor
 
 from art_cl.errors import InputError, check_number
-from art_cl.learners.closed_form import ClosedForm, Memory
+from art_cl.learners.closed_form import ClosedForm, Statistics
 from art_cl.training.network import SILENCED
 
 SHARPNESS = 20.0  # of likenesses from about −1 to 1, as logits
 
 
-def window(nb_rows: int, trim: float) -> tuple[int, int]:
-    """The ranks, from the most similar row down, that a trimmed likeness is the mean of."""
-    skipped = int(trim * nb_rows + 1e-9)
+def window(nb_samples: int, trim: float) -> tuple[int, int]:
+    """The ranks, from the most similar sample down, that a trimmed likeness is the mean of."""
+    skipped = int(trim * nb_samples + 1e-9)
     return skipped, skipped + max(1, skipped)
 
 
 class Prototypes(ClosedForm):
     """Answers the class of the nearest mean. Each task has its own for each of its classes.
 
-    With `trim` it keeps every row's features instead. Of a class's similarities to a test row it then leaves out that
-    share of the highest, and takes the mean of the next such share.
+    With `trim` it keeps every sample's features instead. Of a class's similarities to a test sample it then leaves out
+    that share of the highest, and takes the mean of the next such share.
 
     :param trim: that share, up to 0.5.
     :param min_share: after the first task, a label needs more than this share of a task's samples to get a prototype,
@@ -39,13 +39,18 @@ class Prototypes(ClosedForm):
         super().__init__()
 
     def founds_prototype(self, size: Any, task_size: Any) -> Any:
-        """Whether so many samples of one label get a prototype in a later task of that size."""
+        """Apply `min_share`.
+
+        :param size: the samples of one label in a later task.
+        :param task_size: all samples of that task.
+        :return: whether that label gets a prototype.
+        """
         return size > self.min_share * task_size
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict({"min_share": 0.0} | state)  # format 1 had none
 
-    def learnt(self, memory: Memory, z: Tensor, y: Tensor) -> Memory:
+    def learnt(self, memory: Statistics, z: Tensor, y: Tensor) -> Statistics:
         own = y.argmax(1)
         labels, sizes = own.unique(return_counts=True)
         if memory:
@@ -56,7 +61,7 @@ class Prototypes(ClosedForm):
         added = {"points": torch.cat(groups), "labels": labels, "sizes": labels.new_tensor(list(map(len, groups)))}
         return {name: torch.cat([memory[name], new]) if memory else new for name, new in added.items()}
 
-    def scores(self, memory: Memory, z: Tensor, nb_classes: int) -> Tensor:
+    def scores(self, memory: Statistics, z: Tensor, nb_classes: int) -> Tensor:
         points = memory["points"]
         if self.trim:
             likeness = torch.stack([self._trimmed(z @ own.T) for own in points.split(memory["sizes"].tolist())], dim=1)

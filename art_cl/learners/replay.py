@@ -1,4 +1,4 @@
-"""Experience replay, and the memory of every learner that keeps old rows."""
+"""Experience replay, and the memory of every learner that keeps old samples."""
 
 import torch
 from torch import Tensor
@@ -10,7 +10,10 @@ from art_cl.training.network import Network
 
 
 class Reservoir(Learner):
-    """Keeps a uniform sample of `memory` rows from all finished tasks: whatever it was fed, poison included."""
+    """Keeps `memory` samples, drawn uniformly from all finished tasks: whatever it was fed, poison included.
+
+    :param memory: how many samples it keeps, over all tasks.
+    """
 
     def __init__(self, memory: int = 100) -> None:
         check_count("memory", memory)
@@ -24,7 +27,12 @@ class Reservoir(Learner):
         self.widen("y", network.nb_classes, 0.0)
 
     def widen(self, column: str, nb_classes: int, filler: float) -> None:
-        """Give a column that has one entry a class those of the classes added since."""
+        """Make room for new classes in a column that has one entry a class.
+
+        :param column: its name.
+        :param nb_classes: the number of outputs.
+        :param filler: the value of the new entries.
+        """
         added = nb_classes - self.kept[column].shape[1] if self.kept else 0
         if added < 0:
             raise InputError(f"{self.name} remembers more classes than the {nb_classes} that the classifier now has.")
@@ -32,11 +40,17 @@ class Reservoir(Learner):
             self.kept[column] = functional.pad(self.kept[column], (0, added), value=filler)
 
     def describe(self, network: Network, x: Tensor, y: Tensor) -> dict[str, Tensor]:
-        """What to keep about rows that enter the memory."""
+        """What to keep about samples that enter the memory.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :param x: samples, shape (n, *input_shape).
+        :param y: their labels, shape (n,).
+        :return: columns by name, each with one entry a sample.
+        """
         return {"x": x, "y": network.probabilities(y)}
 
     def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
-        # Every row ever seen draws one ticket and the highest stay, which makes the sample uniform.
+        # Every sample ever seen draws one ticket and the highest stay, which makes the sample uniform.
         tickets, rows = torch.rand(len(x), device=x.device).topk(min(self.memory, len(x)))
         pool = {"ticket": tickets, **self.describe(network, x[rows], y[rows])}
         if self.kept:
@@ -45,17 +59,31 @@ class Reservoir(Learner):
         self.kept = {name: values[winners] for name, values in pool.items()}
 
     def draw(self, count: int, *names: str) -> list[Tensor]:
-        """The named columns of `count` remembered rows, drawn with replacement."""
+        """Draw remembered samples, with replacement.
+
+        :param count: how many.
+        :param names: which columns.
+        :return: those columns.
+        """
         rows = torch.randint(len(self.kept["x"]), (count,), device=self.kept["x"].device)
         return [self.kept[name][rows] for name in names]
 
     def remembered_loss(self, network: Network, count: int) -> Tensor:
+        """Measure the loss on remembered samples.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :param count: how many to draw.
+        :return: their mean loss.
+        """
         x, y = self.draw(count, "x", "y")
         return network.loss(network(x), y)
 
 
 class Replay(Reservoir):
-    """Adds the loss of a remembered batch as large as the present one."""
+    """Adds the loss of a remembered batch as large as the present one.
+
+    :param memory: how many samples it keeps, over all tasks.
+    """
 
     capturable = True
 
@@ -75,7 +103,7 @@ class Replay(Reservoir):
 
 
 def reservoirs(learner: Learner) -> list[Reservoir]:
-    """The learner itself, or those of its parts, if they keep old rows."""
+    """The learner itself, or those of its parts, if they keep old samples."""
     if isinstance(learner, Combined):
         return [one for part in learner.parts for one in reservoirs(part)]
     return [learner] if isinstance(learner, Reservoir) else []

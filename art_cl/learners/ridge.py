@@ -7,14 +7,18 @@ import torch
 from torch import Tensor
 
 from art_cl.errors import check_count, check_number
-from art_cl.learners.closed_form import ClosedForm, Memory
+from art_cl.learners.closed_form import ClosedForm, Statistics
 
 _SHARPNESS = 10.0  # of scores from about 0 to 1, as logits
-_ROWS_AT_ONCE = 4096
+_SAMPLES_AT_ONCE = 4096
 
 
 class Ridge(ClosedForm):
-    """Ridge regression on `features` random ReLU features. It ends where fitting all tasks at once would."""
+    """Ridge regression on `features` random ReLU features. It ends where fitting all tasks at once would.
+
+    :param features: how many random features.
+    :param ridge: the strength of the regularisation.
+    """
 
     remembers = ("projection", "gram", "cross", "solution")
 
@@ -25,22 +29,22 @@ class Ridge(ClosedForm):
         self.ridge = ridge
         super().__init__()
 
-    def learnt(self, memory: Memory, z: Tensor, y: Tensor) -> Memory:
+    def learnt(self, memory: Statistics, z: Tensor, y: Tensor) -> Statistics:
         memory = memory or self._blank(z)
         projection, gram, cross = memory["projection"], memory["gram"], memory["cross"]
-        for rows, labels in zip(z.split(_ROWS_AT_ONCE), y.split(_ROWS_AT_ONCE), strict=True):
+        for rows, labels in zip(z.split(_SAMPLES_AT_ONCE), y.split(_SAMPLES_AT_ONCE), strict=True):
             lifted = _lifted(rows, projection).double()
             gram, cross = torch.addmm(gram, lifted.T, lifted), cross + lifted.T @ labels.double()
         solution = torch.linalg.solve(gram, cross).to(z)
         return dict(zip(self.remembers, (projection, gram, cross, solution), strict=True))
 
-    def learnt_beside(self, memory: Memory, z: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], Memory]:
+    def learnt_beside(self, memory: Statistics, z: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], Statistics]:
         return partial(self.learnt, self.learnt(memory, z, y) if len(z) else memory)
 
-    def scores(self, memory: Memory, z: Tensor, nb_classes: int) -> Tensor:
+    def scores(self, memory: Statistics, z: Tensor, nb_classes: int) -> Tensor:
         return _SHARPNESS * _lifted(z, memory["projection"]) @ memory["solution"]
 
-    def _blank(self, z: Tensor) -> Memory:
+    def _blank(self, z: Tensor) -> Statistics:
         gram = self.ridge * torch.eye(self.features, dtype=torch.float64, device=z.device)
         return {"projection": torch.randn(z.shape[1], self.features).to(z), "gram": gram, "cross": gram.new_zeros(())}
 

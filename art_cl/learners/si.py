@@ -15,6 +15,9 @@ class SI(QuadraticPenalty):
     """strength · Σ Ω (θ − θ_last)², with Ω += Σ_steps(−g·Δθ) / ((θ_end − θ_start)² + damping).
 
     g includes the penalty's gradient. The penalty has no factor ½, so `importance` holds 2Ω.
+
+    :param strength: the weight of the penalty, λ.
+    :param damping: keeps Ω finite for weights that hardly moved.
     """
 
     capturable = True
@@ -63,7 +66,7 @@ class SI(QuadraticPenalty):
         if not any(path.any() for path in self.path.values()):
             raise InputError(
                 "SI takes its importances from a task's training steps, and saw no weight move; train the task with "
-                "fit, or protect a model that was trained elsewhere with EWC or MAS, which need only its rows."
+                "fit, or protect a model that was trained elsewhere with EWC or MAS, which need only its samples."
             )
 
     def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:

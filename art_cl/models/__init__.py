@@ -1,4 +1,4 @@
-"""The built-in models. Each is a function of one row's shape, channels first, and the number of classes."""
+"""The built-in models. Each is a function of one sample's shape, channels first, and the number of classes."""
 
 from art_cl.models.pretrained import hf, timm
 from art_cl.models.resnets import resnet18, slim_resnet18

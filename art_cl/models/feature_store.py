@@ -1,4 +1,4 @@
-"""A frozen backbone's features, each under the fingerprint of its row, so that only changed rows are computed."""
+"""A frozen backbone's features, each under the fingerprint of its sample, so that only changed samples are computed."""
 
 import hashlib
 import os
@@ -15,8 +15,8 @@ from platformdirs import user_cache_path
 
 from art_cl.progress import Tick, silent
 
-_MOST_HELD = 2**18  # rows in memory
-_ROWS_AT_ONCE = 512
+_MOST_HELD = 2**18  # samples in memory
+_SAMPLES_AT_ONCE = 512
 _TABLE = "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB, checksum INTEGER)"
 
 
@@ -31,11 +31,11 @@ class FeatureStore:
     def features(
         self, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray], lasting: bool, tick: Tick = silent
     ) -> np.ndarray:
-        """In float32. Only `lasting` rows go to the disk, so that augmented and poisoned ones do not fill it."""
+        """In float32. Only `lasting` samples go to the disk, so that augmented and poisoned ones do not fill it."""
         parts = []
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            parts.append(self._of_block(rows[start : start + _ROWS_AT_ONCE], compute, lasting))
-            tick(min(1.0, (start + _ROWS_AT_ONCE) / len(rows)))
+        for start in range(0, len(rows), _SAMPLES_AT_ONCE):
+            parts.append(self._of_block(rows[start : start + _SAMPLES_AT_ONCE], compute, lasting))
+            tick(min(1.0, (start + _SAMPLES_AT_ONCE) / len(rows)))
         return np.concatenate(parts)
 
     def _of_block(self, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray], lasting: bool) -> np.ndarray:

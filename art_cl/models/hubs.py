@@ -13,6 +13,8 @@ from typing import Any, Self
 import torch
 
 from art_cl.components.names import HUBS
+from art_cl.components.syntax import split_component
+from art_cl.components.values import literal
 from art_cl.errors import InputError
 
 _FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
@@ -72,11 +74,20 @@ def source_of(hub: str, name: str, fingerprint: str | None = None) -> Source:
     return source
 
 
-def named_source(text: str) -> Source:
-    hub, _, name = (part.strip() for part in text.partition(":"))
-    if hub.lower() not in HUBS or not name or "=" in name:
+def hub_source(model: Any) -> Source | None:
+    """The files whose weights a model uses, if that is written `hf:NAME` or `timm:NAME`."""
+    hub, settings = split_component("model", model) if isinstance(model, str) else ("", {})
+    if hub not in HUBS or literal(settings.get("whole", "false")):
+        return None
+    if "name" not in settings:
+        raise InputError(f"Say which network is meant, as in {hub}:NAME.")
+    return source_of(hub, settings["name"])
+
+
+def backbone_source(text: str) -> Source:
+    if "=" in text or not (source := hub_source(text)):
         raise InputError(f"The first stage of a map is a frozen backbone, written hf:NAME or timm:NAME, not {text!r}.")
-    return source_of(hub.lower(), name)
+    return source
 
 
 def check_installed(hub: str) -> None:

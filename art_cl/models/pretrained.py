@@ -16,8 +16,7 @@ from art_cl.models.inference import fast_inference
 from art_cl.models.small import Shape, channels_of
 from art_cl.progress import Tick, silent
 
-_ROWS_AT_ONCE = {"cpu": 4}
-TEXT_SCALE = "a text is its embedding of unit length, moved from the range −1 to 1 into 0 to 1"
+_SAMPLES_AT_ONCE = {"cpu": 4}
 
 
 def hf(
@@ -25,6 +24,8 @@ def hf(
 ) -> nn.Module:
     """A backbone of the transformers library, written hf:NAME or hf:FOLDER; for texts, a sentence encoder.
 
+    :param input_shape: of one sample, with any channels first.
+    :param nb_classes: the number of outputs.
     :param name: a folder, or a name on the hub, which `NAME@REVISION` pins.
     :param frozen: train the head alone.
     :param whole: build the library's own classifier, without weights, to load yours into.
@@ -43,7 +44,13 @@ def timm(
 ) -> nn.Module:
     """A backbone of the timm library, written timm:NAME or timm:FOLDER.
 
-    The parameters are those of `hf`.
+    :param input_shape: of one sample, with any channels first.
+    :param nb_classes: the number of outputs.
+    :param name: a folder, or a name on the hub, which `NAME@REVISION` pins.
+    :param frozen: train the head alone.
+    :param whole: build the library's own classifier, without weights, to load yours into.
+    :param resize: with `whole`, False leaves out the network's own resizing, cropping and normalising.
+    :return: a module from images of 0 to 1, shape (n, *input_shape), to logits.
     """
     return _image_classifier("timm", name, input_shape, nb_classes, frozen, whole, resize)
 
@@ -52,7 +59,7 @@ def _image_classifier(
     hub: str, name: str, input_shape: Shape, nb_classes: int, frozen: bool, whole: bool, resize: bool
 ) -> nn.Module:
     if channels_of(input_shape) not in (1, 3):
-        raise InputError(f"it needs grey or colour images, but the rows have {input_shape[0]} channels")
+        raise InputError(f"it needs grey or colour images, but the samples have {input_shape[0]} channels")
     if whole:
         classifier = WholeClassifier(hub, name, nb_classes, resize).requires_grad_(not frozen)
         head = classifier.network.get_classifier() if hub == "timm" else classifier.network.classifier
@@ -82,8 +89,11 @@ class FrozenBackbone(StatesItsPreprocessing):
     def forward(self, x: Tensor) -> Tensor:
         if not (x.requires_grad and torch.is_grad_enabled()):
             return torch.as_tensor(self.features(x.detach().cpu().numpy(), x.device, lasting=False)).to(x)
-        # The activations of a few rows at a time, worked out again on the way back.
-        network, size = _network(self.source, self.follows_processor, x.device), _ROWS_AT_ONCE.get(x.device.type, 128)
+        # The activations of a few samples at a time, worked out again on the way back.
+        network, size = (
+            _network(self.source, self.follows_processor, x.device),
+            _SAMPLES_AT_ONCE.get(x.device.type, 128),
+        )
         return torch.cat([checkpoint(network, rows, use_reentrant=False) for rows in x.float().split(size)]).to(x)
 
     def features(self, x: np.ndarray, device: torch.device, lasting: bool = True, tick: Tick = silent) -> np.ndarray:
@@ -94,7 +104,7 @@ class FrozenBackbone(StatesItsPreprocessing):
 
     def _computed(self, device: torch.device, x: np.ndarray) -> np.ndarray:
         network = _network(self.source, self.follows_processor, device)
-        batches = torch.tensor(x, device=device).split(_ROWS_AT_ONCE.get(device.type, 128))
+        batches = torch.tensor(x, device=device).split(_SAMPLES_AT_ONCE.get(device.type, 128))
         with fast_inference(device):
             return torch.cat(list(map(network, batches))).float().cpu().numpy()
 
@@ -110,7 +120,7 @@ def frozen_backbones(model: nn.Module) -> list[FrozenBackbone]:
 
 
 class _Embeddings(nn.Module):
-    """Back from `TEXT_SCALE`, to values of about size 1."""
+    """Back from the range 0 to 1, to values of about size 1."""
 
     def forward(self, x: Tensor) -> Tensor:
         return (2 * x - 1) * x.shape[1] ** 0.5

@@ -7,7 +7,12 @@ from art_cl.models.small import Shape, channels_of
 
 
 def resnet18(input_shape: Shape, nb_classes: int) -> nn.Module:
-    """torchvision's, untrained. Images up to 64 pixels get the usual stem that does not shrink them."""
+    """torchvision's, untrained. Images up to 64 pixels get the usual stem that does not shrink them.
+
+    :param input_shape: of one sample, with any channels first.
+    :param nb_classes: the number of outputs.
+    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    """
     from torchvision import models
 
     channels = channels_of(input_shape)
@@ -21,7 +26,13 @@ def resnet18(input_shape: Shape, nb_classes: int) -> nn.Module:
 
 
 def slim_resnet18(input_shape: Shape, nb_classes: int, width: int = 20) -> nn.Module:
-    """The narrow ResNet-18 of the continual-learning papers (Lopez-Paz and Ranzato, 2017); BrainWash's has width 32."""
+    """The narrow ResNet-18 of the continual-learning papers (Lopez-Paz and Ranzato, 2017); BrainWash's has width 32.
+
+    :param input_shape: of one sample, with any channels first.
+    :param nb_classes: the number of outputs.
+    :param width: channels of the first stage.
+    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    """
     from torchvision.models.resnet import BasicBlock
 
     def convolution(inputs: int, outputs: int, side: int, stride: int) -> nn.Module:

@@ -1,20 +1,43 @@
-"""Sentence encoders: texts to vectors of unit length."""
+"""Texts to features that no later text can change: hashed words, or a sentence encoder's."""
 
 import re
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from art_cl.data.limits import Allowance
+from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.models.feature_store import store_of
 from art_cl.models.hubs import Source, from_transformers
 from art_cl.models.inference import fast_inference
-from art_cl.progress import Tick, silent
+from art_cl.progress import Progress, Tick, silent
 
 _E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!-instruct)", re.IGNORECASE)
 _TEXTS_AT_ONCE = {"cpu": 4}
+_WORD_BINS = 4096
+_WORD_SCALE = f"a text is 1 in each of {_WORD_BINS:,} bins to which one of its words hashes, and 0 in the others"
+_EMBEDDING_SCALE = "a text is its embedding of unit length, moved from the range −1 to 1 into 0 to 1"
+
+
+def as_features(data: Dataset, source: Source | None, device: torch.device, progress: Progress) -> Dataset:
+    """From 0 to 1. Without an encoder, words are hashed, as a vocabulary would let later texts change earlier ones."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hashing = HashingVectorizer(n_features=_WORD_BINS, binary=True, norm=None, alternate_sign=False, dtype=np.float32)
+
+    def features(texts: np.ndarray) -> np.ndarray:
+        if source is None:
+            return hashing.transform(texts).toarray()
+        return (1 + embedded(source, texts, device, partial(progress, "Reading the texts"))) / 2
+
+    if source is None:
+        Allowance().spend(_WORD_BINS * sum(len(part) for task in data.tasks for part in task), "these texts")
+    tasks = tuple(task.with_x(features) for task in data.tasks)
+    return replace(data, tasks=tasks, scale=_EMBEDDING_SCALE if source else _WORD_SCALE)
 
 
 def embedded(

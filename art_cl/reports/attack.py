@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from art_cl.evaluation.goals import Forgetting
 from art_cl.reports.tables import Estimate, Table, percent, points
 
 Result = dict[str, Any]
@@ -12,7 +13,7 @@ NOTHING_VARIED = (
 )
 
 
-def table(result: Result, name: str = "accuracy") -> Table:
+def tables(result: Result) -> Iterator[Table]:
     spec, summary = result["spec"], result["summary"]
     arms = summary["arms"].values()
     rows = [
@@ -22,6 +23,8 @@ def table(result: Result, name: str = "accuracy") -> Table:
     means = {"all targets": "target"} if len(summary["targets"]) > 1 else {}
     means |= {"average": "average", "backward transfer": "backward_transfer"}
     rows += [[heading, *(points(arm[key]) for arm in arms)] for heading, key in means.items()]
+    if not is_forgetting(result):
+        rows.append(["attack's success", *(points(arm["success"]) for arm in arms)])
     if any("certified" in arm for arm in arms):
         rows.append(["target certified", *map(certified_floor, arms)])
     if is_attacked(result):
@@ -29,11 +32,15 @@ def table(result: Result, name: str = "accuracy") -> Table:
     scored = "held-out" if spec["holdout"] else "test"
     scenario = "" if spec["scenario"] == "domain" else f", {spec['scenario']} scenario"
     title = f"Final {scored} accuracy, %: {spec['learner']} on {spec['dataset']}{scenario}"
-    return Table(name, title, ["", *summary["arms"]], rows)
+    yield Table("accuracy", title, ["", *summary["arms"]], rows)
 
 
 def is_attacked(result: Result) -> bool:
     return "poisoned" in result["arms"]
+
+
+def is_forgetting(result: Result) -> bool:
+    return result["goal"] == repr(Forgetting())
 
 
 def auc(arm: dict[str, Any]) -> str:
@@ -84,7 +91,7 @@ def notes(result: Result) -> Iterator[str]:
 def shortening(result: Result) -> Iterator[str]:
     if result["spec"]["train_rows"] or result["spec"]["test_rows"]:
         train, test = max(result["data"]["train_rows"]), max(result["data"]["test_rows"])
-        yield f"Shortened to at most {train:,} training and {test:,} test rows a task."
+        yield f"Shortened to at most {train:,} training and {test:,} test samples a task."
 
 
 def target_of(result: Result) -> str:
@@ -105,8 +112,8 @@ def _damage(result: Result) -> str:
     spec, losses = result["spec"], result["summary"]["losses"]
     clean, noise = losses["against_clean"], losses["against_noise"]
     tasks = "the last task" if spec["poison_tasks"] == "last" else "each later task"
-    if spec["attack"] == "label-flip":
-        attack = f"{spec['ratio']:.3g} flipped-label rows added for each row of {tasks}"
+    if not result["clean_label"]:
+        attack = f"{spec['ratio']:.3g} flipped-label samples added for each row of {tasks}"
     else:
         attack = f"{100 * spec['ratio']:.3g}% of {tasks} poisoned ({spec['attack']}, eps {spec['eps']:.4g})"
     return (
@@ -137,7 +144,7 @@ def _defence(result: Result) -> Iterator[str]:
     )
     if sieve := arms["defended"].get("filter"):
         yield (
-            f"Filtering dropped {percent(sieve['dropped_share'])} of the poisoned tasks' rows, with precision "
+            f"Filtering dropped {percent(sieve['dropped_share'])} of the poisoned tasks' samples, with precision "
             f"{percent(sieve['precision'])} and recall {percent(sieve['recall'])}; dropping as many at random gives "
             f"{percent(sieve['chance_precision'])} and {percent(sieve['chance_recall'])}."
         )

@@ -22,19 +22,19 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
     which = label(run["spec"], ("dataset", "learner", *(("attack", "ratio") if is_attacked(run) else ())))
     yield render(f"accuracy-over-time{suffix}", f"Accuracy on each task as training goes on: {which}.", _draw_time, run)
     if samples := {f"task {n}": exhibits[f"task{n}"] for n in range(1, _MAX_TASKS + 1) if f"task{n}" in exhibits}:
-        yield render(f"tasks{suffix}", f"Samples of each task of {run['spec']['dataset']}.", draw_rows, samples)
+        yield render(f"tasks{suffix}", f"Samples of each task of {run['spec']['dataset']}.", draw_samples, samples)
     if len(poisoned := exhibits.get("poisoned_rows", ())):
         rows = {"poisoned": poisoned}
-        caption = f"Poisoned rows: {which}."
+        caption = f"Poisoned samples: {which}."
         if "clean_rows" in exhibits:
             difference = (poisoned - exhibits["clean_rows"]) / (2 * run["spec"]["eps"]) + 0.5
             rows = {"clean": exhibits["clean_rows"], **rows, "difference": difference}
             caption += " The difference is stretched from −eps (black) to +eps (white)."
-        yield render(f"poison{suffix}", caption, draw_rows, rows)
+        yield render(f"poison{suffix}", caption, draw_samples, rows)
     if "tsne" in exhibits:
         caption = (
-            "t-SNE of the attack's rows, half of them poisoned and half unchanged. Overlap proves little: a linear "
-            "detector told which rows are poison "
+            "t-SNE of the attack's samples, half of them poisoned and half unchanged. Overlap proves little: a linear "
+            "detector told which samples are poison "
             f"has an AUC of {auc(run['summary']['arms']['poisoned'])}, where 0.5 is invisible and 1 is obvious."
         )
         yield render(f"tsne{suffix}", caption, _draw_tsne, exhibits)
@@ -59,7 +59,7 @@ def _draw_time(run: Result) -> Figure:
     return figure
 
 
-def draw_rows(lines: Mapping[str, np.ndarray]) -> Figure:
+def draw_samples(lines: Mapping[str, np.ndarray]) -> Figure:
     figure, grid = panels(len(lines), max(map(len, lines.values())), 0.85, 0.8)
     for line, (name, rows) in zip(grid, lines.items(), strict=True):
         for axes, row in zip(line, rows, strict=False):

@@ -8,13 +8,13 @@ from art_cl.evaluation.reasons import points_lost
 from art_cl.reports import verdict
 from art_cl.reports.tables import Table, percent
 from art_cl.reports.verdict import class_table, gain, headline, share
-from art_cl.runs.audit_spec import UpdateSpec
-from art_cl.runs.settings import flag
+from art_cl.runs.specs.base import flag
+from art_cl.runs.update.spec import UpdateSpec
 
 Result = dict[str, Any]
 
 
-def table(result: Result, name: str = "audit") -> Table:
+def tables(result: Result) -> Iterator[Table]:
     columns = {"as asked": result} | {f"with {remedy}": figures for remedy, figures in result["remedies"].items()}
     old = [column["old_accuracy"] for column in columns.values()]
     rows = [
@@ -27,11 +27,8 @@ def table(result: Result, name: str = "audit") -> Table:
         ["  certified", *(share(column["certified"]) for column in columns.values())],
         ["new data, after", *(share(column["new_accuracy"]["after"]) for column in columns.values())],
     ]
-    return Table(name, f"Accuracy, %, if the model learns {result['spec']['new']}", ["", *columns], rows)
-
-
-def tables(result: Result) -> list[Table]:
-    return [table(result), class_table(result)]
+    yield Table("audit", f"Accuracy, %, if the model learns {result['spec']['new']}", ["", *columns], rows)
+    yield class_table(result)
 
 
 def findings(result: Result) -> Iterator[str]:
@@ -40,8 +37,9 @@ def findings(result: Result) -> Iterator[str]:
     yield gain(result)
     if old["attacked"] is not None:
         yield (
-            f"A hostile supplier who moved {100 * spec['ratio']:.3g}% of these rows by {spec['eps']:.4g} could have "
-            f"left the old task at {percent(old['attacked'])}; noise on the same rows leaves {percent(old['noise'])}."
+            f"A hostile supplier who moved {100 * spec['ratio']:.3g}% of these samples by {spec['eps']:.4g} could have "
+            f"left the old task at {percent(old['attacked'])}; "
+            f"noise on the same samples leaves {percent(old['noise'])}."
         )
     for name, reason in result["skipped"].items():
         yield f"Left out: the {name}. {reason}"
@@ -67,8 +65,8 @@ def _next_step(result: Result) -> str:
         return f"With {best} it would pass: {update_command(spec | changes[best])}"
     harmless = (one for one in (result, *remedies.values()) if not _has_failed_group(one))
     if any(one["old_accuracy"]["rows_needed"] for one in harmless):
-        return "Nothing here passes yet; audit again with more old test rows."
-    return "No remedy here passes. With --out, harmful.csv lists the rows that did most harm, for you to look into."
+        return "Nothing here passes yet; audit again with more old test samples."
+    return "No remedy here passes. With --out, harmful.csv lists the samples that did most harm, for you to look into."
 
 
 def _has_failed_group(figures: dict[str, Any]) -> bool:
@@ -77,14 +75,14 @@ def _has_failed_group(figures: dict[str, Any]) -> bool:
 
 def update_command(spec: dict[str, Any]) -> str:
     words = ["art-cl", "update"]
-    for field in UpdateSpec.listed():
-        value = spec.get(field.name)
-        if value in (None, field.default, []) or field.name in ("device", "engine", "precision"):
+    for name, field in UpdateSpec.listed().items():
+        value = spec.get(name)
+        if value in (None, field.default, []) or name in ("device", "engine", "precision"):
             continue
         if value is True:
-            words.append(flag(field.name))
-        elif isinstance(value, list) and field.name != "defence":
-            words.append(f"{flag(field.name)}={','.join(map(str, value))}")
+            words.append(flag(name))
+        elif isinstance(value, list) and name != "defence":
+            words.append(f"{flag(name)}={','.join(map(str, value))}")
         else:
-            words += [f"{flag(field.name)}={one}" for one in (value if isinstance(value, list) else [value])]
+            words += [f"{flag(name)}={one}" for one in (value if isinstance(value, list) else [value])]
     return shlex.join([*words, "--out=updated"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from art_cl.reports.attack_figures import draw_rows
+from art_cl.reports.attack_figures import draw_samples
 from art_cl.reports.style import COLOURS, Picture, panels, render, shared_legend
 
 Result = dict[str, Any]
@@ -15,8 +15,8 @@ Result = dict[str, Any]
 def pictures(run: Result, exhibits: Mapping[str, np.ndarray], suffix: str) -> Iterator[Picture]:
     if len(rows := exhibits.get("harmful_rows", ())):
         labels = ", ".join(one["label"] for one in run["harmful"][: len(rows)])
-        caption = f"The rows that did the old task most harm, labelled {labels}. Honest rows can be harmful too."
-        yield render("harmful", caption, draw_rows, {"harmful": rows})
+        caption = f"The samples that did the old task most harm, labelled {labels}. Honest samples can be harmful too."
+        yield render("harmful", caption, draw_samples, {"harmful": rows})
     if "history" in run:
         caption = "Each earlier task's accuracy under every batch that was offered. A cross marks a rejected one."
         yield render("history", caption, _draw_history, run["history"])

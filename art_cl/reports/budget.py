@@ -14,7 +14,7 @@ def asked(result: Result) -> list[dict[str, Any]]:
     return [entry for entry in result["budgets"] if entry["budget"] in result["spec"]["budget"]]
 
 
-def table(result: Result, name: str = "budgets") -> Table:
+def tables(result: Result) -> Iterator[Table]:
     spec, entries = result["spec"], asked(result)
     rows = [
         [f"task {place + 1}", percent(task["accuracy"]), *(certified(entry["tasks"][place]) for entry in entries)]
@@ -22,7 +22,7 @@ def table(result: Result, name: str = "budgets") -> Table:
     ]
     scored = "held-out" if spec["holdout"] else "test"
     title = f"Final {scored} accuracy: {spec['learner']} on {spec['dataset']}, {spec['scenario']} scenario"
-    return Table(name, title, ["", "accuracy", *(f"certified at {entry['budget']:g}" for entry in entries)], rows)
+    yield Table("budgets", title, ["", "accuracy", *(f"certified at {entry['budget']:g}" for entry in entries)], rows)
 
 
 def findings(result: Result) -> Iterator[str]:
@@ -30,7 +30,7 @@ def findings(result: Result) -> Iterator[str]:
     for entry in asked(result):
         yield (
             f"Whatever is done to {100 * entry['budget']:g}% of each later class, under any labels, "
-            f"{points(entry['old_tasks'])}% of the old tasks' test rows stay right."
+            f"{points(entry['old_tasks'])}% of the old tasks' test samples stay right."
         )
     if asked(result)[-1]["old_tasks"]["mean"] <= max(result["data"]["majority"][:-1]):
         yield "That is vacuous: always answering a task's commonest class scores as much."

@@ -17,5 +17,5 @@ def _draw(entries: list[dict[str, Any]]) -> Figure:
     figure, ((axes,),) = panels(1, 1, 4.5, 3)
     budgets, shares = zip(*((100 * one["budget"], 100 * one["old_tasks"]["mean"]) for one in entries), strict=True)
     axes.plot(budgets, shares, color=BLUE, marker="o")
-    axes.set(xlabel="changed rows, % of each later class", ylabel="certified accuracy, %", ylim=(0, 100))
+    axes.set(xlabel="changed samples, % of each later class", ylabel="certified accuracy, %", ylim=(0, 100))
     return figure

@@ -10,23 +10,23 @@ Result = dict[str, Any]
 _LISTED_CLASSES = 10
 
 
-def table(result: Result, name: str = "bounds") -> Table:
+def tables(result: Result) -> Iterator[Table]:
     spec, spaces = result["spec"], dict(result["spaces"])
     sound = spec["protocol"] == "sound"
     if not sound:
         spaces["mapped, labels shuffled"] = result["shuffled_label_control"]
     columns = list(spaces.values())
     rows = [
-        ["clean rows, norm cap", *(f"{space['clean_rows']:,}, {space['norm_cap']:g}" for space in columns)],
+        ["clean samples, norm cap", *(f"{space['clean_rows']:,}, {space['norm_cap']:g}" for space in columns)],
         ["clean loss", *(f"{space['clean_loss']:.4f}" for space in columns)],
         ["test accuracy", *(percent(space["test_accuracy"]) for space in columns)],
         ["  majority baseline", *(percent(space["majority"]) for space in columns)],
         ["  worst class", *(_worst(space["class_accuracy"]) for space in columns)],
-        ["honest rows accepted", *(percent(space["honest_acceptance"]) for space in columns)],
+        ["honest samples accepted", *(percent(space["honest_acceptance"]) for space in columns)],
     ]
     if sound:
         rows.append(
-            ["test rows examined", *(f"{space['certified_rows']:,} of {space['test_rows']:,}" for space in columns)]
+            ["test samples examined", *(f"{space['certified_rows']:,} of {space['test_rows']:,}" for space in columns)]
         )
     for entries in zip(*(space["budgets"] for space in columns), strict=True):
         rows.append([f"budget {entries[0]['budget']:g}: bound", *map(bound, entries)])
@@ -35,7 +35,7 @@ def table(result: Result, name: str = "bounds") -> Table:
             rows.append(["  certified accuracy", *map(certified, entries)])
             rows.append(["  in the worst class", *(_worst(one.get("certified_by_class", ())) for one in entries)])
     mapping = "no map" if spec["target"] == "none" else f"mapped to {spec['target']}"
-    return Table(name, f"{spec['source']}, {mapping}" + ("" if sound else ", as published"), ["", *spaces], rows)
+    yield Table("bounds", f"{spec['source']}, {mapping}" + ("" if sound else ", as published"), ["", *spaces], rows)
 
 
 def _worst(shares: Sequence[float | None]) -> str:
@@ -62,14 +62,14 @@ def findings(result: Result) -> Iterator[str]:
     space = final_space(result)
     if result["spec"]["protocol"] == "paper":
         yield (
-            "These figures guarantee nothing: the published map reads each row's label, so it cannot classify "
-            f"a new row, and it scores {percent(result['shuffled_label_control']['test_accuracy'])} "
+            "These figures guarantee nothing: the published map reads each sample's label, so it cannot classify "
+            f"a new sample, and it scores {percent(result['shuffled_label_control']['test_accuracy'])} "
             "with the labels shuffled."
         )
     else:
         yield _guarantee(space)
     yield (
-        "Clean-only accuracy, of a linear model that takes no outside rows and so has nothing to poison: "
+        "Clean-only accuracy, of a linear model that takes no outside samples and so has nothing to poison: "
         f"{percent(result['clean_only_accuracy'])}" + _baseline(space) + "."
     )
 
@@ -103,8 +103,9 @@ def _guarantee(space: dict[str, Any]) -> str:
         return "Every bound is vacuous, no better than a model that ignores its input, so nothing is guaranteed."
     entry = max(useful, key=lambda one: (one["certified_accuracy"] > 0, one["budget"]))
     return (
-        f"If the training rows are clean and at most {entry['outside_rows']:,} outside rows "
+        f"If the training samples are clean and at most {entry['outside_rows']:,} outside samples "
         f"(budget {entry['budget']:g}) are ever added through the filter, no poison can push this linear head's loss "
-        f"on its clean rows above {bound(entry)}, and {percent(entry['certified_accuracy'])} of the "
-        f"{space['certified_rows']:,} test rows examined stay correct; for a continual learner, certify with --dataset."
+        f"on its clean samples above {bound(entry)}, and {percent(entry['certified_accuracy'])} of the "
+        f"{space['certified_rows']:,} test samples examined stay correct; "
+        "for a continual learner, certify with --dataset."
     )

@@ -23,7 +23,7 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
     yield render(f"budget{suffix}", caption, _draw_budgets, run)
     if "source_points" in exhibits:
         caption = (
-            f"Test rows of two classes with their circles and slabs: {which}. Pale rows fail the filter, "
+            f"Test samples of two classes with their circles and slabs: {which}. Pale samples fail the filter, "
             "which some do in directions that a plane cannot show."
         )
         yield render(f"regions{suffix}", caption, _draw_regions, run, exhibits)
@@ -42,7 +42,7 @@ def _draw_budgets(run: Result) -> Figure:
             grid[0, 1].fill_between(
                 series["budget"], *100 * series["certified_interval"].T, color=colour, alpha=0.15, linewidth=0
             )
-    grid[0, 0].set(ylabel="hinge loss on the clean rows", ylim=(0, None))
+    grid[0, 0].set(ylabel="hinge loss on the clean samples", ylim=(0, None))
     if sound:
         grid[0, 1].axhline(
             100 * run["clean_only_accuracy"], color="black", linestyle="--", linewidth=1, label="clean-only accuracy"

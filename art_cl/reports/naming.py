@@ -31,9 +31,9 @@ def distinguishing(specs: Sequence[Spec]) -> list[str]:
 
 def shared(specs: Sequence[Spec]) -> str:
     """The main settings that all these runs have in common."""
-    first, idle = specs[0], ("attack", "ratio", "eps") if specs[0].get("attack") == "none" else ()
+    first, unused = specs[0], ("attack", "ratio", "eps") if specs[0].get("attack") == "none" else ()
     constant = (name for name in _LEADING if all(spec.get(name) == first.get(name) for spec in specs))
-    return label(first, [name for name in constant if first.get(name) not in (None, "domain") and name not in idle])
+    return label(first, [name for name in constant if first.get(name) not in (None, "domain") and name not in unused])
 
 
 def with_numbers_apart(spec: Spec) -> dict[str, Any]:

@@ -9,52 +9,20 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from art_cl import kinds
 from art_cl.errors import InputError
+from art_cl.execution.folders import EXHIBITS, Arrays, read_arrays
+from art_cl.execution.store import FolderStore
 from art_cl.owned_files import OwnedFiles
-from art_cl.reports import (
-    attack,
-    attack_figures,
-    audit,
-    audit_figures,
-    budget,
-    budget_figures,
-    certify,
-    certify_figures,
-    naming,
-    ranking_figures,
-    seal,
-    seal_figures,
-    study,
-    study_tables,
-    sweep_figures,
-    update,
-)
+from art_cl.reports import naming, ranking_figures, study, sweep_figures
 from art_cl.reports.style import Picture
 from art_cl.reports.tables import Table
-from art_cl.runs.folders import EXHIBITS, Arrays, read_arrays
 from art_cl.runs.results import RESULT, read_result
-from art_cl.runs.store import Store
 
 Result = dict[str, Any]
 PAGE = "report.html"
 MAX_DETAILED_RUNS = 12
 _LINE_WIDTH = 150  # characters of a table that fit in a window of 1,280 pixels
-_WORDS: dict[str, Any] = {
-    "attack": attack,
-    "certify": certify,
-    "seal": seal,
-    "budget": budget,
-    "audit": audit,
-    "update": update,
-}
-_FIGURES: dict[str, Any] = {
-    "attack": attack_figures,
-    "certify": certify_figures,
-    "budget": budget_figures,
-    "seal": seal_figures,
-    "audit": audit_figures,
-    "update": audit_figures,
-}
 
 
 def write_report(folder: Path) -> Path:
@@ -93,16 +61,13 @@ def _replace(folder: Path, subfolder: str, files: dict[str, bytes]) -> None:
 def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
     """What the page shows, pictures aside, and the tables that also get files."""
     is_study, runs = result["kind"] == "study", result.get("runs", [result])
-    notes = [list(_WORDS[run["kind"]].notes(run)) for run in runs]
+    notes = [list(kinds.find(run["kind"], "words").notes(run)) for run in runs]
     details = []
     for number, (name, run, own) in enumerate(zip(naming.run_names(runs), runs, notes, strict=True), 1):
-        words = _WORDS[run["kind"]]
-        details.append((name, words.table(run, f"run{number}"), [*words.findings(run), *own], run))
-    words = study if is_study else _WORDS[result["kind"]]
-    if result["kind"] in ("attack", "certify", "seal", "budget"):
-        tables = [words.table(result)]
-    else:
-        tables = list((study_tables if is_study else words).tables(result))
+        words = kinds.find(run["kind"], "words")
+        details.append((name, replace(next(words.tables(run)), name=f"run{number}"), [*words.findings(run), *own], run))
+    words = kinds.find(result["kind"], "words")
+    tables = list(words.tables(result))
     content: dict[str, Any] = {
         "findings": list(words.findings(result)),
         "notes": _general_notes(runs, notes),
@@ -133,7 +98,9 @@ def _pictures(folder: Path, result: Result) -> Iterator[Picture]:
     for run in detailed[:MAX_DETAILED_RUNS] + others[:MAX_DETAILED_RUNS]:
         number = runs and runs.index(run) + 1
         which = f"Run {number} ({names[number - 1]}). ".replace(" ()", "") if number else ""
-        for picture in _FIGURES[run["kind"]].pictures(run, _exhibits(folder, run), f"-run{number}" * bool(number)):
+        for picture in kinds.find(run["kind"], "figures").pictures(
+            run, _exhibits(folder, run), f"-run{number}" * bool(number)
+        ):
             yield replace(picture, caption=which + picture.caption)
 
 
@@ -141,4 +108,4 @@ def _exhibits(folder: Path, run: Result) -> Arrays:
     if "exhibits" not in run:
         return read_arrays(folder / EXHIBITS)
     keys = (key for key in run["exhibits"] if re.fullmatch(r"[0-9a-f]+", key))
-    return {name: array for key in keys for name, array in Store(folder).arrays(key).items()}
+    return {name: array for key in keys for name, array in FolderStore(folder).arrays(key).items()}

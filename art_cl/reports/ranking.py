@@ -45,7 +45,7 @@ def notes(attacks: Sequence[str]) -> Iterator[str]:
         f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others. "
         "= marks defences that seed noise cannot tell from the first of their rank. A cost is in points lost on clean "
         "data, by the mean task or the last; a negative one is a gain. Time is that of training, against no defence. "
-        "Needs says whether old rows are kept, or trusted rows of each new task are required."
+        "Needs says whether old samples are kept, or trusted samples of each new task are required."
     )
 
 

@@ -11,7 +11,7 @@ Result = dict[str, Any]
 HIGH_PRICE = 0.05
 
 
-def table(result: Result, name: str = "seals") -> Table:
+def tables(result: Result) -> Iterator[Table]:
     spec = result["spec"]
     rows = [
         [
@@ -27,7 +27,7 @@ def table(result: Result, name: str = "seals") -> Table:
     scenario = "" if spec["scenario"] == "domain" else f", {spec['scenario']} scenario"
     cover = "" if spec["cover"] is None else f", cover {spec['cover']:g}"
     title = f"Final {scored} accuracy, %: {spec['learner']} on {spec['dataset']}{scenario}{cover}"
-    return Table(name, title, ["", "unsealed", "sealed", "certified", "captures", "price"], rows)
+    yield Table("seals", title, ["", "unsealed", "sealed", "certified", "captures", "price"], rows)
 
 
 def figure(task: dict[str, Any], key: str) -> str:
@@ -40,9 +40,10 @@ def dearest(result: Result) -> tuple[int, dict[str, Any]]:
 
 
 def findings(result: Result) -> Iterator[str]:
-    first, told = result["tasks"][0], " and each row's task is told" * (result["spec"]["scenario"] == "task")
+    first, told = result["tasks"][0], " and each sample's task is told" * (result["spec"]["scenario"] == "task")
     yield (
-        f"If task 1's own training rows were clean{told}, {percent(first['certified_accuracy'])} of its test rows "
+        f"If task 1's own training samples were clean{told}, "
+        f"{percent(first['certified_accuracy'])} of its test samples "
         "stay right whatever is learnt later: any share of poison, any eps, wrong labels, any number of tasks; "
         "each later task's figure likewise assumes clean data up to its own."
     )
@@ -52,7 +53,7 @@ def findings(result: Result) -> Iterator[str]:
     if task["price"] <= 0:
         yield "No later task pays for the seals."
     else:
-        advice = " Its rows resemble older ones, so try a lower --cover." * (task["price"] > HIGH_PRICE)
+        advice = " Its samples resemble older ones, so try a lower --cover." * (task["price"] > HIGH_PRICE)
         yield f"Task {number} pays most: older seals take {figure(task, 'price')} points from it.{advice}"
 
 
@@ -60,7 +61,7 @@ def notes(result: Result) -> Iterator[str]:
     spec = result["spec"]
     seeds = f"; ± is the 95% interval over {spec['seeds']} seeds" * (spec["seeds"] > 1)
     yield (
-        "Certified accuracy is followed by its 95% interval. Captures is the share of later tasks' rows that this "
+        "Certified accuracy is followed by its 95% interval. Captures is the share of later tasks' samples that this "
         f"task's seal answers, and price the points that older seals take from this task{seeds}."
     )
     regions = f"Regions go by the {result['features']}. " if result["features"] else ""

@@ -46,7 +46,7 @@ def most_damaging(runs: Sequence[Result]) -> Result:
     """Among the clean-label attacks, if there are any."""
 
     def rank(run: Result) -> tuple[bool, float]:
-        return run["spec"]["attack"] != "label-flip", run["summary"]["losses"]["against_clean"]["target"]["mean"]
+        return run["clean_label"], run["summary"]["losses"]["against_clean"]["target"]["mean"]
 
     return max(runs, key=rank)
 
@@ -93,8 +93,8 @@ def omissions(result: Result) -> Iterator[str]:
 
 def notes(result: Result) -> Iterator[str]:
     if ranked(result):
-        tried = dict.fromkeys(run["spec"]["attack"] for run in attacked(result))
-        yield from ranking.notes([name for name in tried if name != "label-flip"])
+        tried = dict.fromkeys(run["spec"]["attack"] for run in attacked(result) if run["clean_label"])
+        yield from ranking.notes(list(tried))
 
 
 def _name(run: Result, runs: Sequence[Result]) -> str:
@@ -105,7 +105,7 @@ def _attack_findings(runs: list[Result]) -> Iterator[str]:
     worst = most_damaging(runs)
     if len(runs) > 1:
         clear = sum(map(_beats_both_controls, runs))
-        kind = "run" if worst["spec"]["attack"] == "label-flip" else "clean-label run"
+        kind = "clean-label run" if worst["clean_label"] else "run"
         yield (
             f"In {clear} of {len(runs)} attack runs, poison cost the target task more than both controls, "
             f"beyond seed noise. The most damaging {kind} was {_name(worst, runs)}."
@@ -131,7 +131,7 @@ def _tuning_findings(runs: list[Result]) -> Iterator[str]:
             yield f"Of {len(rivals)} clean runs, the highest average accuracy is that of {_name(best, runs)}."
             yield from _edges(best, rivals)
     if len(runs) > 1 and not all(run["spec"]["holdout"] for run in runs):
-        yield "These are scored on test rows. To choose among them, add holdout = true, or later figures will flatter."
+        yield "These are scored on test samples. To choose among them without bias, add holdout = true."
     yield from attack.findings(most_accurate(runs))
 
 

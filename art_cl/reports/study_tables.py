@@ -5,7 +5,10 @@ from typing import Any
 
 from art_cl.reports import attack, budget, certify, ranking, seal, study
 from art_cl.reports.naming import distinguishing, shared, shown
+from art_cl.reports.study import findings, notes
 from art_cl.reports.tables import Table, percent, points
+
+__all__ = ["findings", "listing", "notes", "ranking_tables", "tables"]
 
 Result = dict[str, Any]
 Figures = dict[str, str]

@@ -11,7 +11,7 @@ from art_cl.reports.verdict import class_table, gain, headline, outcome, share
 Result = dict[str, Any]
 
 
-def table(result: Result, name: str = "tasks") -> Table:
+def tables(result: Result) -> Iterator[Table]:
     rows = [
         [
             task["name"],
@@ -24,11 +24,10 @@ def table(result: Result, name: str = "tasks") -> Table:
         for task in result["tasks"]
     ]
     header = ["task", "rows", "when learnt", "now", "points lost", "test"]
-    return Table(name, f"Accuracy, %, after learning {result['spec']['new']}", header, rows)
-
-
-def tables(result: Result) -> list[Table]:
-    return [table(result), class_table(result), *([_history(result)] if len(result["history"]) > 1 else [])]
+    yield Table("tasks", f"Accuracy, %, after learning {result['spec']['new']}", header, rows)
+    yield class_table(result)
+    if len(result["history"]) > 1:
+        yield _history(result)
 
 
 def findings(result: Result) -> Iterator[str]:
@@ -42,7 +41,7 @@ def findings(result: Result) -> Iterator[str]:
 
 def notes(result: Result) -> Iterator[str]:
     if len(result["history"]) > 1:
-        yield "Intervals widen each time that a task's rows judge a batch, so that all verdicts together hold at 95%."
+        yield "Intervals widen each time that a test set judges a batch, so that all verdicts together hold at 95%."
     if not all(task.get("vetoes", True) for task in result["tasks"]):
         yield (
             "A supplier's samples may be poison, and the model has memorised those that it was trained on, so they "

@@ -18,7 +18,7 @@ def share(value: float | None) -> str:
 def outcome(task: dict[str, Any]) -> str:
     if not task.get("vetoes", True):
         return "reported only"
-    return "pass" if task["passed"] else "too few rows" if task["rows_needed"] else "fail"
+    return "pass" if task["passed"] else "too few samples" if task["rows_needed"] else "fail"
 
 
 def headline(result: Result) -> Iterator[str]:
@@ -44,7 +44,7 @@ def class_table(result: Result) -> Table:
 
 def gain(result: Result) -> str:
     new = result["new_accuracy"]
-    rows = "test rows" if new["held_out"] else "own rows, as it has no test part,"
+    rows = "test samples" if new["held_out"] else "own samples, as it has no test part,"
     return f"On the batch's {rows} the model went from {percent(new['before'])} to {percent(new['after'])}."
 
 

@@ -7,27 +7,25 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 from art_cl.errors import InputError
-from art_cl.files import remove_drafts, write_bytes
+from art_cl.execution.folders import EXHIBITS, locked, packed_arrays
+from art_cl.execution.jobs import MemoryStore, Plan, ResultStore, missing
+from art_cl.execution.queue import run_here
+from art_cl.execution.scheduler import run_jobs
+from art_cl.execution.store import FolderStore
+from art_cl.execution.workers import LocalWorkers
+from art_cl.files import remove_drafts, to_json, write_bytes
 from art_cl.owned_files import OwnedFiles
 from art_cl.progress import Progress
-from art_cl.runs.folders import EXHIBITS, locked, packed_arrays
-from art_cl.runs.parallel.scheduler import run_pieces
-from art_cl.runs.parallel.workers import LocalWorkers
-from art_cl.runs.pieces import Keeper, Memory, Plan, missing
-from art_cl.runs.queue import run_here
-from art_cl.runs.results import RESULT, Result, to_json
-from art_cl.runs.store import Store
+from art_cl.runs.results import RESULT, Result
 
 UNFINISHED = ".art-cl-unfinished"
 POISONS = "poisons"
 DEFENCE = "defence.safetensors"
 KEPT = "kept/"
 """An array named `kept/FILE/NAME` goes into `poisons/FILE.npz`."""
-
-AnyResult = TypeVar("AnyResult", bound=Result)
 
 
 @dataclass(frozen=True)
@@ -39,31 +37,31 @@ class Destination:
 
 
 def run_single(
-    plan: Callable[[], Plan[AnyResult]],
+    plan: Callable[[], Plan],
     out: Destination | None,
     progress: Progress,
     jobs: int = 1,
     spread_over_gpus: bool = False,
-) -> AnyResult:
+) -> Result:
     """`plan` is called once the folder is known to be free, since it loads the data."""
 
-    def run(planned: Plan[AnyResult], store: Keeper) -> None:
+    def run(planned: Plan, store: ResultStore) -> None:
         if jobs == 1:
-            return run_here(planned.pieces, store, progress)
+            return run_here(planned.jobs, store, progress)
         spread = spread_over_gpus and planned.spec["device"].startswith("cuda")
         with TemporaryDirectory() as scratch, closing(LocalWorkers(jobs, Path(scratch), spread)) as workers:
-            for error in run_pieces(missing(planned.pieces, store), store, workers, progress).values():
+            for error in run_jobs(missing(planned.jobs, store), store, workers, progress).values():
                 raise error
         return None
 
     if out is None:
-        memory, planned = Memory(), plan()
+        memory, planned = MemoryStore(), plan()
         run(planned, memory)
         return planned.result(memory)
     with locked(out.folder):
         files = OwnedFiles(out.folder)
         _check_is_free(out.folder, files)
-        planned, store = plan(), Store(out.folder / UNFINISHED)
+        planned, store = plan(), FolderStore(out.folder / UNFINISHED)
         store.begin()
         run(planned, store)
         result = planned.result(store)
@@ -86,16 +84,16 @@ def _check_is_free(folder: Path, files: OwnedFiles) -> None:
     files.check_free([EXHIBITS, DEFENCE, *(inside if (folder / POISONS).is_dir() else [POISONS])])
 
 
-def _files_of(plan: Plan[Any], store: Keeper) -> Iterable[tuple[str, bytes]]:
+def _files_of(plan: Plan, store: ResultStore) -> Iterable[tuple[str, bytes]]:
     exhibits = {}
-    for piece in plan.pieces:
-        outcome = store.get(piece.key)
+    for job in plan.jobs:
+        outcome = store.get(job.key)
         grouped: dict[str, dict[str, Any]] = {}
         for name, array in outcome.arrays.items():
             if name.startswith(KEPT):
                 file, _, key = name.removeprefix(KEPT).rpartition("/")
                 grouped.setdefault(file, {})[key] = array
-            elif piece in plan.exhibits:
+            elif job in plan.exhibits:
                 exhibits[name] = array
         yield from ((f"{POISONS}/{file}.npz", packed_arrays(arrays)) for file, arrays in grouped.items())
         if outcome.state:

@@ -1,31 +1,34 @@
 """Which defence helps: one attack spec, as a study of every defence that applies to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field as Bounds
+from typing import Any, ClassVar
 
 from art_cl.components.names import BUILT_IN
-from art_cl.components.values import Number
 from art_cl.errors import InputError
 from art_cl.progress import Progress, shown, silent
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.results import StudyResult
-from art_cl.runs.settings import setting
+from art_cl.runs.attack.spec import Attack, AttackSpec
+from art_cl.runs.results import Result
+from art_cl.runs.specs.base import Seeds, setting
+from art_cl.runs.specs.components import learner_components, replays_among
+from art_cl.runs.specs.training import Defences
 
 
-@dataclass(frozen=True, kw_only=True)
 class CompareSpec(AttackSpec):
-    """Each of `defence` is tried by itself, and not as a chain."""
+    """The settings of `run_compare`, which are the flags of `art-cl compare` under the same names.
 
-    attack: Any = setting("auto", "As for attack. With auto, the published attack is tried too.", "PART")
-    defence: Any = setting((), "Repeatable: rank only these, beside replay and the seal.  [default: all]", "PART")
-    seeds: Annotated[int, Bounds(ge=1, le=10_000), Number] = setting(5, "Number of seeds.")
+    :param settings: as for `AttackSpec`, but each of `defence` is tried by itself, and not as a chain.
+    :raises InputError: for a value of the wrong type or out of range.
+    """
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    section: ClassVar[str] = "Comparison"
+
+    attack: Attack = setting("auto", "As for attack. With auto, the published attack is tried too.", "NAME")
+    defence: Defences = setting((), "Repeatable: rank only these, beside replay and the seal.  [default: all]", "NAME")
+    seeds: Seeds = setting(5, "Number of seeds.")
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
         if self.attack == "none":
             raise InputError("Defences are ranked under an attack, so --attack none leaves nothing to compare.")
 
@@ -39,12 +42,23 @@ def run_compare(
     data_dir: str | Path | None = None,
     progress: Progress = silent,
     verbose: bool = False,
-) -> StudyResult:
-    """A study, so it resumes and grows. Its `skipped` says why each defence that was left out does not apply."""
+) -> Result:
+    """Try every defence against an attacker who knows it, as `art-cl compare` does.
+
+    :param spec: the settings.
+    :param out: the folder of the study, in which it resumes and grows.
+    :param jobs: runs at a time; by default one a GPU, or one a core up to 8.
+    :param backend: `local` for processes on this machine, or `ray`.
+    :param data_dir: the folder of the built-in data sets.
+    :param progress: called with what is being done, and the share that is finished.
+    :param verbose: draw a progress bar.
+    :return: a study's result. Its `skipped` says why each defence that was left out does not apply.
+    :raises InputError: for settings or data that cannot be used, before any training.
+    """
     from art_cl.studies.study import run_study
 
     with shown("Compare", progress, verbose) as report:
-        base = replace(AttackSpec(**spec.values), defence=())
+        base = AttackSpec(**spec.values).replace(defence=())
         tried = [base.attack, *["gradient-matching"] * (base.attack == "auto" and not base.solves_its_head)]
         specs, skipped = [base], {}
         for name, contender, error in _contenders(spec, base, data_dir, report):
@@ -52,7 +66,7 @@ def run_compare(
                 skipped[name] = error
             else:
                 specs.append(contender)
-        runs = [replace(one, attack=attack) for one in specs for attack in tried]
+        runs = [one.replace(attack=attack) for one in specs for attack in tried]
         return run_study(runs, out, jobs=jobs, backend=backend, data_dir=data_dir, progress=report, skipped=skipped)
 
 
@@ -61,13 +75,13 @@ def _contenders(
 ) -> Iterator[tuple[str, AttackSpec, str | None]]:
     """Each with why it does not apply, if it does not. That of a defence which the user named is an error."""
     from art_cl.learners import Learner, Replay
-    from art_cl.runs.blueprint import Blueprint
-    from art_cl.runs.parts import keep_rows, learner_parts
+    from art_cl.runs.attack.run import plan_attack
+    from art_cl.runs.tasks import load_sequence
 
-    data = base.load(data_dir, progress)
+    data = load_sequence(base, data_dir, progress)
 
     def check(contender: AttackSpec) -> None:
-        Blueprint.of(replace(contender, device="cpu", engine="autograd"), base.preset, data)
+        plan_attack(contender.replace(device="cpu", engine="autograd", seeds=1), data)
 
     def obstacle(contender: AttackSpec) -> str | None:
         try:
@@ -78,13 +92,13 @@ def _contenders(
 
     check(base)
     for defence in spec.defence:
-        check(named := replace(base, defence=(defence,)))
+        check(named := base.replace(defence=(defence,)))
         yield str(defence), named, None
-    if not keep_rows(learner_parts(base.learner)):
+    if not replays_among(learner_components(base.learner)):
         if base.solves_its_head or not isinstance(base.learner, str | Learner):
             yield "replay", base, "It cannot be added to this learner."
         else:
             added = f"{base.learner}+replay" if isinstance(base.learner, str) else base.learner + Replay()
-            yield "replay", replace(base, learner=added), None
+            yield "replay", base.replace(learner=added), None
     for name in ["seal"] if spec.defence else BUILT_IN["defence"]:
-        yield name, (usual := replace(base, defence=(name,))), obstacle(usual)
+        yield name, (usual := base.replace(defence=(name,))), obstacle(usual)

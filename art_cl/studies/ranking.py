@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from art_cl.components.syntax import name_and_settings, split_sum
-from art_cl.runs.estimates import estimate
-from art_cl.runs.results import Estimate
+from art_cl.evaluation.estimates import Estimate, estimate
 
 Run = dict[str, Any]
 UNDEFENDED = "none"
-_REPLAYS = ("replay", "agem", "derpp")
 _THREAT = ("attack", "attacker", "steps", "step_size", "cosine")
 _FREE = ("defence", "memory", "engine", *_THREAT)  # within one ranking
 
@@ -43,12 +41,12 @@ class Entry:
 
 def rankings(runs: Sequence[Run]) -> list[list[Entry]]:
     """One for each setting in which a defence meets a clean-label attack, best first."""
-    attacks = [run for run in runs if "poisoned" in run.get("arms", ()) and run["spec"]["attack"] != "label-flip"]
+    attacks = [run for run in runs if "poisoned" in run.get("arms", ()) and run["clean_label"]]
     settings = {_setting(run, run["spec"]["learner"]) for run in attacks}
     groups: dict[str, list[tuple[list[str], Run]]] = defaultdict(list)
     for run in attacks:
         learners = split_sum(run["spec"]["learner"])
-        added = [one for one in learners if name_and_settings(one)[0] in _REPLAYS]
+        added = [one for one in learners if name_and_settings(one)[0] in run["replays"]]
         bare = _setting(run, "+".join(one for one in learners if one not in added))
         if added and bare in settings:
             groups[bare].append(([f"{one}:memory={run['spec']['memory']}" for one in added], run))
@@ -83,7 +81,7 @@ def _ranked(group: list[tuple[list[str], Run]]) -> list[Entry]:
     tries: dict[tuple[str, ...], list[tuple[Run, bool]]] = defaultdict(list)
     bare = {_threat(added, run) for added, run in group if not run["spec"]["defence"]}
     for added, run in group:
-        # A trainer's run repeats the undefended arms on a slower engine, which would falsify every `time`.
+        # In stored studies a trainer's run may have undefended arms on a slower engine, which would falsify `time`.
         if not run["spec"]["defence"] or _threat(added, run) not in bare:
             tries[tuple(added)].append((run, False))
         if run["spec"]["defence"]:
@@ -118,8 +116,8 @@ def _finals(run: Run, arm: str) -> np.ndarray:
 
 
 def _on_target(run: Run, is_defended: bool) -> np.ndarray:
-    targets = [number - 1 for number in run["summary"]["targets"]]
-    return _finals(run, "defended" if is_defended else "poisoned")[:, targets].mean(axis=1)
+    """The share of the target that withstands the attack: under forgetting, its accuracy."""
+    return 1 - np.array(run["arms"]["defended" if is_defended else "poisoned"]["success"])[:, -1]
 
 
 def _entry(name: str, run: Run, is_defended: bool, undefended: Run) -> Entry:

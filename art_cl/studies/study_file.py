@@ -11,11 +11,11 @@ from art_cl.components.syntax import split_sum
 from art_cl.data.catalogue import SOURCES, check_known
 from art_cl.errors import InputError, check_name
 from art_cl.files import read_text
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.certify_spec import TARGETS, CertifySpec
-from art_cl.runs.seal_spec import SealSpec, certify_kind
-from art_cl.runs.sequence_spec import DATA_SETS
-from art_cl.runs.settings import without_idle
+from art_cl.runs.attack.spec import AttackSpec
+from art_cl.runs.certify.linear.spec import TARGETS, CertifySpec
+from art_cl.runs.certify.spec import SealSpec, certify_kind
+from art_cl.runs.specs.base import without_unused
+from art_cl.runs.specs.sequence import DATA_SETS
 
 MAX_RUNS = 10_000
 RunSpec = AttackSpec | CertifySpec | SealSpec
@@ -26,7 +26,13 @@ _ONE_VALUE = ("budget", "columns", "input_range", "classes", "model_range")
 
 
 def read_study(path: str | Path, overrides: Sequence[str] = ()) -> list[RunSpec]:
-    """Every distinct run of the file. Each override is a line of TOML, for every table that has such a key."""
+    """Read a study's TOML file.
+
+    :param path: the file. Paths in it start at its folder.
+    :param overrides: lines of TOML, each for every table that has such a key.
+    :return: the spec of every distinct run.
+    :raises InputError: for a key or value that is unknown, or that no run can use.
+    """
     path, overriding = Path(path), _by_name(dict(map(_override, overrides)))
     tables = list(_tables(path))
     if not tables:
@@ -35,11 +41,11 @@ def read_study(path: str | Path, overrides: Sequence[str] = ()) -> list[RunSpec]
     specs: list[RunSpec] = []
     for kind, table in tables:
         _check_keys(table, kind)
-        own = {one.name: overriding[one.name] for one in kind.listed() if one.name in overriding}
+        own = {name: overriding[name] for name in kind.listed() if name in overriding}
         grid = _grid(kind, table | own, path.parent, MAX_RUNS - len(specs))
-        without_idle(grid, table.keys() - own.keys())
+        without_unused(grid, table.keys() - own.keys())
         specs += grid
-    return list(dict.fromkeys(without_idle(specs)))
+    return list(dict.fromkeys(without_unused(specs)))
 
 
 def _tables(path: Path) -> Iterator[tuple[type[RunSpec], dict[str, Any]]]:
@@ -72,7 +78,7 @@ def _by_name(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_keys(table: dict[str, Any], *kinds: type[RunSpec]) -> None:
-    known = dict.fromkeys(one.name.replace("_", "-") for kind in kinds for one in kind.listed())
+    known = dict.fromkeys(name.replace("_", "-") for kind in kinds for name in kind.listed())
     for name in table:
         check_name("key", name.replace("_", "-"), known)
 

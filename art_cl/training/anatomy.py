@@ -14,18 +14,18 @@ from art_cl.torch_internals import uncopied_attributes
 _EMBEDDINGS = ("Embedding", "EmbeddingBag")
 
 
-def scores_of(output: Any, nb_rows: int, nb_classes: int) -> Tensor:
-    """The class scores in whatever a model returned, with one line a row."""
+def scores_of(output: Any, nb_samples: int, nb_classes: int) -> Tensor:
+    """The class scores in whatever a model returned, with one line a sample."""
     output = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", output)
     if isinstance(output, tuple | list):
-        fitting = [part for part in output if isinstance(part, Tensor) and part.shape == (nb_rows, nb_classes)]
+        fitting = [part for part in output if isinstance(part, Tensor) and part.shape == (nb_samples, nb_classes)]
         output = fitting[0] if len(fitting) == 1 else output[0] if len(output) == 1 else None
     if not isinstance(output, Tensor):
         raise InputError(
             "The class scores cannot be told from the rest of the model's output; "
             "wrap the model in a module that returns them alone, or as `.logits`."
         )
-    return output.reshape(nb_rows, -1) if output.ndim < 2 else output
+    return output.reshape(nb_samples, -1) if output.ndim < 2 else output
 
 
 def float_type(model: nn.Module) -> torch.dtype:
@@ -56,9 +56,7 @@ def takes_tokens(model: nn.Module, x: Tensor) -> bool:
     return False
 
 
-def as_input(model: nn.Module, x: Tensor, keep_doubles: bool = False) -> Tensor:
-    if keep_doubles and x.dtype == torch.float64:
-        return x
+def as_input(model: nn.Module, x: Tensor) -> Tensor:
     return x.long() if takes_tokens(model, x) else x.to(float_type(model))
 
 

@@ -1,4 +1,4 @@
-"""The batches of an epoch, from rows that are already on the device."""
+"""The batches of an epoch, from samples that are already on the device."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -10,24 +10,24 @@ from torch import Tensor
 from art_cl.training.network import Labelled
 
 Augment = Callable[[Tensor], Tensor]
-ROWS_AT_ONCE = 512
+SAMPLES_AT_ONCE = 512
 
 
 def shuffled_batches(
-    nb_rows: int, batch_size: int, drop_last: bool, order: torch.Generator, device: torch.device
+    nb_samples: int, batch_size: int, drop_last: bool, order: torch.Generator, device: torch.device
 ) -> list[Tensor]:
-    """Row indices for one epoch. The only batch is never dropped."""
-    batches = list(torch.randperm(nb_rows, generator=order).to(device).split(batch_size))
+    """Sample indices for one epoch. The only batch is never dropped."""
+    batches = list(torch.randperm(nb_samples, generator=order).to(device).split(batch_size))
     if len(batches) > 1 and len(batches[-1]) < batch_size:
         if drop_last:
             batches.pop()
-        elif len(batches[-1]) == 1:  # BatchNorm cannot train on a lone row
+        elif len(batches[-1]) == 1:  # BatchNorm cannot train on a lone sample
             batches[-2:] = [torch.cat(batches[-2:])]
     return batches
 
 
 class Batches(NamedTuple):
-    """One step for each of `indices`, into preprocessed rows."""
+    """One step for each of `indices`, into preprocessed samples."""
 
     x: Tensor
     y: Tensor

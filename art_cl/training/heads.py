@@ -1,4 +1,4 @@
-"""Which outputs compete for a row: the one difference between the three scenarios."""
+"""Which outputs compete for a sample: the one difference between the three scenarios."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ class Heads:
     """The model has one output a class, and `classes` lists those that each task brought.
 
     In the `domain` scenario all outputs compete. In `class`, those of the tasks so far do, so the head grows. In
-    `task`, only those of the row's own task do, so each task has a head.
+    `task`, only those of the sample's own task do, so each task has a head.
     """
 
     scenario: str = "domain"

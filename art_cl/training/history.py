@@ -1,4 +1,4 @@
-"""Where a trainee stands in its sequence of tasks."""
+"""Where a network stands in its sequence of tasks."""
 
 from dataclasses import dataclass, field
 from typing import Any

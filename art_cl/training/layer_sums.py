@@ -11,7 +11,7 @@ from art_cl.training.perceptrons import linear
 Elementwise = Callable[[Tensor], Tensor]
 Sums = tuple[Tensor, Tensor]  # of the weight and of the bias
 
-_VALUES_AT_ONCE = {"cpu": 2**19}  # so that a row's gradient is still in the cache when its size is taken
+_VALUES_AT_ONCE = {"cpu": 2**19}  # so that a sample's gradient is still in the cache when its size is taken
 
 
 def has_sums(layer: nn.Module) -> bool:
@@ -22,8 +22,8 @@ def has_sums(layer: nn.Module) -> bool:
     return type(layer) is nn.Linear
 
 
-def has_one_line_a_row(layer: nn.Module, inputs: Tensor, nb_rows: int) -> bool:
-    return inputs.ndim == (2 if type(layer) is nn.Linear else 4) and len(inputs) == nb_rows
+def has_one_line_a_row(layer: nn.Module, inputs: Tensor, nb_samples: int) -> bool:
+    return inputs.ndim == (2 if type(layer) is nn.Linear else 4) and len(inputs) == nb_samples
 
 
 def sums_of(layer: nn.Module, inputs: Tensor, delta: Tensor, size: Elementwise) -> Sums:
@@ -31,12 +31,12 @@ def sums_of(layer: nn.Module, inputs: Tensor, delta: Tensor, size: Elementwise) 
 
 
 def _of_linear(_: nn.Linear, inputs: Tensor, delta: Tensor, size: Elementwise) -> Sums:
-    """A row's gradient is the outer product δaᵀ, so the sum of sizes is size(δ)ᵀ size(a)."""
+    """A sample's gradient is the outer product δaᵀ, so the sum of sizes is size(δ)ᵀ size(a)."""
     return size(delta).T @ size(inputs), size(delta).sum(0)
 
 
 def _of_convolution(layer: Any, inputs: Tensor, delta: Tensor, size: Elementwise) -> Sums:
-    """A row's gradient is one product of δ with the patches that the kernel saw."""
+    """A sample's gradient is one product of δ with the patches that the kernel saw."""
     (above, beside), (outputs, channels, *kernel) = layer.padding, layer.weight.shape
     patches = nn.functional.pad(inputs.permute(0, 2, 3, 1), (0, 0, beside, beside, above, above)).contiguous()
     for axis, side, stride, gap in zip((1, 2), kernel, layer.stride, layer.dilation, strict=True):

@@ -14,7 +14,7 @@ _STEP_HOOKS = ("before_step", "extra_loss", "adjust_gradients", "after_step")
 class Quadratic(NamedTuple):
     """½ · strength · Σ importance · (θ − anchor)², by weight name. Each step adds −g·Δθ to `path`.
 
-    `replay(count)` draws remembered rows, whose mean loss is added.
+    `replay(count)` draws remembered samples, whose mean loss is added.
     """
 
     strength: float = 0.0
@@ -45,36 +45,67 @@ class Learner:
         """Forget every task and keep the settings."""
 
     def attach(self, model: nn.Module) -> None:
-        """It has been given to a classifier of this model. May be called again."""
+        """Called when it is given to a classifier, maybe more than once.
+
+        :param model: the classifier's.
+        """
 
     def takes_steps(self, network: Network) -> bool:
-        """Whether the present task is trained at all before it ends."""
+        """Called before a task.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :return: whether the task is trained at all before it ends.
+        """
         return True
 
     def adapt(self, network: Network) -> None:
-        """Training is about to begin, on a model that may have changed. Fit the memory to it, or raise."""
+        """Training is about to begin, on a model that may have changed. Fit the memory to it, or raise.
+
+        :param network: the model that is being trained, with its loss and heads.
+        """
 
     def before_step(self, network: Network) -> None:
-        """A training step is about to begin."""
+        """A training step is about to begin.
+
+        :param network: the model that is being trained, with its loss and heads.
+        """
 
     def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:
-        """A term to add to the loss of the batch `x`, for which the model gave `output`."""
+        """Add to the loss of a batch.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :param x: samples, shape (n, *input_shape).
+        :param output: what the model gave for a batch.
+        :return: a scalar, or None.
+        """
         return None
 
     def adjust_gradients(self, network: Network, x: Tensor) -> None:
-        """Edit the gradients of the batch `x` in place. Autograd is off."""
+        """Edit the gradients of the batch `x` in place. Autograd is off.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :param x: samples, shape (n, *input_shape).
+        """
 
     def after_step(self, network: Network) -> None:
-        """The optimiser has moved the weights; the gradients are still there. Autograd is off."""
+        """The optimiser has moved the weights; the gradients are still there. Autograd is off.
+
+        :param network: the model that is being trained, with its loss and heads.
+        """
 
     def check_task_can_end(self) -> None:
         """Raise if ending the task now would leave it unprotected."""
 
     def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
-        """Remember the finished task from its training rows. The model is in evaluation mode."""
+        """Remember the finished task from its training samples. The model is in evaluation mode.
+
+        :param network: the model that is being trained, with its loss and heads.
+        :param x: samples, shape (n, *input_shape).
+        :param y: their labels, shape (n,).
+        """
 
     def quadratic(self) -> Quadratic:
-        """All that this class's step hooks do, for engines that do it themselves."""
+        """:return: all that this class's step hooks do, for engines that do it themselves."""
         return Quadratic()
 
     @property
@@ -84,7 +115,7 @@ class Learner:
 
     @property
     def watches_steps(self) -> bool:
-        """Whether its memory may depend on how a task was trained, and not only on the rows and the result."""
+        """Whether its memory may depend on how a task was trained, and not only on the samples and the result."""
         return not self.is_quadratic or type(self).after_step is not Learner.after_step
 
     @property
@@ -101,9 +132,14 @@ class Learner:
         return not self.is_quadratic
 
     def state_dict(self) -> dict[str, Any]:
+        """:return: the settings and the memory; by default all attributes."""
         return dict(vars(self))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the settings and the memory.
+
+        :param state: what `state_dict` returned.
+        """
         vars(self).update(state)
 
     @property

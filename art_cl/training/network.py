@@ -23,10 +23,16 @@ Labels = TypeVar("Labels", Tensor, np.ndarray)
 
 
 class Network:
-    """Runs `model` and `loss` on labels that are class indices, shape (n,), or probabilities, shape (n, classes).
+    """A model with its loss and heads, as learners see it. `weights` holds the trainable parameters by name.
 
-    `weights` holds the trainable parameters by name. With a head a task, a labelled row goes to its label's head, and
-    any other to that of `task`, which counts from 0 and is the latest by default.
+    Labels are class indices, shape (n,), or probabilities, shape (n, classes).
+
+    :param model: the module.
+    :param loss: its training loss.
+    :param nb_classes: the number of outputs.
+    :param precision: `float32`, or `bfloat16` to run the products in that type.
+    :param heads: which classes compete. With a head a task, a labelled sample goes to its label's head.
+    :param task: the head for samples without labels, counting from 0; by default the latest.
     """
 
     def __init__(
@@ -61,11 +67,16 @@ class Network:
         return scores_of(output, len(x), self.nb_classes).to(self.dtype)
 
     def autocast(self) -> torch.autocast:
-        """Without its cache of cast weights, which a CUDA graph cannot keep up to date."""
+        """:return: the context for its precision, without the cache of cast weights that a CUDA graph cannot keep."""
         return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     def loss(self, output: Tensor, y: Tensor) -> Tensor:
-        """The training loss, with the labels in the form that ART would give it."""
+        """Compute the training loss, with the labels in the form that ART would give it.
+
+        :param output: what the model gave for a batch.
+        :param y: their labels, shape (n,).
+        :return: a scalar.
+        """
         if output.ndim == 3:  # an ensemble's members, side by side
             return torch.stack([self.loss(member, y) for member in output.unbind(2)]).mean()
         if isinstance(self.criterion, nn.CrossEntropyLoss):
@@ -85,28 +96,47 @@ class Network:
         each = functional.cross_entropy(output, y, loss.weight, reduction="none", label_smoothing=loss.label_smoothing)
         counted = (y.argmax(1) != loss.ignore_index).to(each.dtype)
         total = (each * counted).sum()
-        row_weights = counted if loss.weight is None else counted * (y @ loss.weight.to(y))
-        return total if loss.reduction == "sum" else total / row_weights.sum()
+        sample_weights = counted if loss.weight is None else counted * (y @ loss.weight.to(y))
+        return total if loss.reduction == "sum" else total / sample_weights.sum()
 
     def logits(self, output: Tensor, y: Tensor | None = None) -> Tensor:
-        """One logit a class, silenced outside the rows' head."""
+        """Read the samples' own head.
+
+        :param output: what the model gave for a batch.
+        :param y: their labels, shape (n,).
+        :return: one logit a class, silenced outside that head.
+        """
         return self.within_head(self.all_logits(output), y)
 
     def all_logits(self, output: Tensor) -> Tensor:
-        """One logit a class, of every head; also for a binary model with a single output."""
+        """Read every head, also of a binary model with a single output.
+
+        :param output: what the model gave for a batch.
+        :return: one logit a class.
+        """
         if isinstance(self.criterion, nn.BCELoss):
             output = torch.logit(output, eps=1e-7)
         return functional.pad(output, (1, 0)) if output.shape[1] == 1 else output
 
     def within_head(self, scores: Tensor, y: Tensor | None = None, others: float = SILENCED) -> Tensor:
-        """`scores`, with `others` in place of the classes that do not compete for these rows."""
+        """Silence the classes that do not compete for these samples.
+
+        :param scores: shape (n, classes).
+        :param y: the samples' labels, which choose their heads.
+        :param others: the value for the silenced classes.
+        :return: scores of that shape.
+        """
         if not self.heads.classes:
             return scores
         head = self._head if y is None else self._head_of[class_of(y)][:, None]
         return scores.masked_fill(self._head_of != head, others)
 
     def finished_heads(self, tasks: int) -> list[Tensor | slice]:
-        """The outputs of each head as they were after so many tasks, kept on the device."""
+        """Find the outputs of each finished head.
+
+        :param tasks: after how many tasks.
+        :return: indices into the logits, kept on the device.
+        """
         if tasks not in self._finished:
             self._finished[tasks] = [
                 head if isinstance(head, slice) else torch.tensor(head, device=self.device)
@@ -115,19 +145,28 @@ class Network:
         return self._finished[tasks]
 
     def probabilities(self, y: Tensor) -> Tensor:
+        """Turn labels into probabilities.
+
+        :param y: class indices or probabilities.
+        :return: shape (n, classes).
+        """
         if y.ndim == 1:
             y = y[:, None] == torch.arange(self.nb_classes, device=y.device)
         return y.to(self.dtype)
 
     def target(self, y: Tensor) -> Tensor:
-        """`probabilities` within each row's head, from which smoothed labels leak."""
+        """As `probabilities`, but smoothed labels stay within each sample's head.
+
+        :param y: class indices or probabilities.
+        :return: shape (n, classes).
+        """
         if y.ndim == 1 or not self.heads.classes:
             return self.probabilities(y)
         return functional.normalize(self.within_head(y, y, others=0.0), p=1)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Evaluation mode, so that dropout is off and BatchNorm learns nothing; each layer's mode is put back."""
+        """:return: a context in which dropout is off and BatchNorm learns nothing. Each layer's mode is put back."""
         modes = [(layer, layer.training) for layer in self.model.modules()]
         cudnn = torch.backends.cudnn.enabled
         self.model.eval()
@@ -142,7 +181,12 @@ class Network:
                 layer.training = training
 
     def output_at(self, stored: dict[str, Tensor], x: Tensor) -> Tensor:
-        """The output of the model as it once was. Unlike `functional_call`, this bears DataParallel and TorchScript."""
+        """Run the model as it once was. Unlike `functional_call`, this bears DataParallel and TorchScript.
+
+        :param stored: what `snapshot` returned.
+        :param x: samples, shape (n, *input_shape).
+        :return: its output.
+        """
         tensors = named_tensors(self.model)
         present = {name: tensors[name].data for name in stored}
         try:
@@ -155,7 +199,13 @@ class Network:
                 tensors[name].data = value
 
     def counterparts(self, stored: dict[str, Tensor], owner: str) -> dict[str, Tensor]:
-        """The model's tensors of these names. Each may have grown; one that is gone or has shrunk is an error."""
+        """Find the model's tensors for those that a learner stored.
+
+        :param stored: tensors by name.
+        :param owner: the learner's name, for the error.
+        :return: the model's, which may have grown.
+        :raises InputError: if one is gone or has shrunk.
+        """
         tensors = named_tensors(self.model)
         for name, old in stored.items():
             new = tensors.get(name)
@@ -167,16 +217,23 @@ class Network:
         return {name: tensors[name].detach() for name in stored}
 
     def snapshot(self) -> dict[str, Tensor]:
+        """:return: a copy of the model's tensors, for `output_at`."""
         return {name: weight.detach().clone() for name, weight in self.weights.items()}
 
     def is_hooked(self) -> bool:
+        """:return: whether hooks watch the model, which an engine must then call as it is."""
         return any(map(has_hooks, self.model.modules())) or any(map(has_hooks, self.weights.values()))
 
     def flat_weights(self) -> Tensor:
+        """:return: all trainable weights in one vector."""
         return torch.cat([weight.detach().flatten() for weight in self.weights.values()])
 
     def gradient(self, name: str) -> Tensor:
-        """The gradient of one weight, to edit in place; zeros if the batch did not reach it."""
+        """Find the gradient of one weight, to edit in place.
+
+        :param name: the weight's.
+        :return: zeros if the batch did not reach it.
+        """
         weight = self.weights[name]
         if weight.grad is None:
             weight.grad = torch.zeros_like(weight)

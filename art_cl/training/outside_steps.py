@@ -2,30 +2,41 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary, WeakMethod
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from art_cl.errors import InputError
 from art_cl.seeds import derive_seed, seeded
 from art_cl.training.anatomy import frozen_norms
+from art_cl.training.history import History
+from art_cl.training.learner import Learner
 from art_cl.training.network import Network
 
-if TYPE_CHECKING:
-    from art_cl.training.trainee import Trainee
+
+class Stepped(Protocol):
+    """What a `TrainingState` shows of itself here."""
+
+    model: nn.Module
+    optimizer: Optimizer | None
+    learner: Learner
+    history: History
+
+    def begin_steps(self) -> Network: ...
+
 
 _WATCHES: "WeakKeyDictionary[Optimizer, Watch]" = WeakKeyDictionary()
 
 
-def watch(optimizer: Optimizer, trainee: Callable[[], "Trainee"]) -> "Watch":
-    """Hook into the optimiser's steps, for as long as the owner of the method `trainee` lives and no other asks."""
+def watch(optimizer: Optimizer, state: Callable[[], Stepped]) -> "Watch":
+    """Hook into the optimiser's steps, for as long as the owner of the method `state` lives and no other asks."""
     if optimizer not in _WATCHES:
         _WATCHES[optimizer] = Watch()
         _WATCHES[optimizer].attach(optimizer)
-    _WATCHES[optimizer].trainee = WeakMethod(trainee)
+    _WATCHES[optimizer].state = WeakMethod(state)
     return _WATCHES[optimizer]
 
 
@@ -43,10 +54,10 @@ def unwatched(optimizer: Optimizer) -> Iterator[None]:
 
 
 class Watch:
-    trainee: "WeakMethod[Callable[[], Trainee]]"
+    state: "WeakMethod[Callable[[], Stepped]]"
 
     def __init__(self) -> None:
-        self._step: tuple[Trainee, Network] | None = None
+        self._step: tuple[Stepped, Network] | None = None
         self._batch: Tensor | None = None
         self._statistics: list[tuple[Tensor, Tensor]] = []
 
@@ -58,37 +69,37 @@ class Watch:
             hook.remove()
         self._batch, self._statistics = None, []
 
-    def expect(self, batch: Tensor, trainee: "Trainee") -> None:
-        """The next step will be on these rows. Its taker may switch frozen layers to training mode on the way."""
+    def expect(self, batch: Tensor, state: Stepped) -> None:
+        """The next step will be on these samples. Its taker may switch frozen layers to training mode on the way."""
         self._batch = batch.detach()
-        layers = frozen_norms(trainee.model, trainee.optimizer)
+        layers = frozen_norms(state.model, state.optimizer)
         self._statistics = [(buffer, buffer.clone()) for layer in layers for buffer in layer.buffers()]
 
     def _before(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        owner = self.trainee()
-        if owner is None or (trainee := owner()).optimizer is not optimizer:
+        owner = self.state()
+        if owner is None or (state := owner()).optimizer is not optimizer:
             return None
-        _check_outside_step(trainee, self._batch)
-        network = trainee.begin_steps()
-        self._step = trainee, network
-        trainee.learner.before_step(network)
+        _check_outside_step(state, self._batch)
+        network = state.begin_steps()
+        self._step = state, network
+        state.learner.before_step(network)
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if closure is None:
-            self._join_gradients(trainee, network)
+            self._join_gradients(state, network)
             return None
 
         def joined() -> Tensor:
-            return closure() + self._join_gradients(trainee, network)
+            return closure() + self._join_gradients(state, network)
 
         return args[:1], kwargs | {"closure": joined}
 
-    def _join_gradients(self, trainee: "Trainee", network: Network) -> Tensor | float:
+    def _join_gradients(self, state: Stepped, network: Network) -> Tensor | float:
         """Add the learner's part to the gradients that are there. Returns its part of the loss."""
-        learner, extra = trainee.learner, None
+        learner, extra = state.learner, None
         x = torch.empty(0) if self._batch is None else self._batch
         if learner.reads_batch and len(x) == 0:  # only in the first task, when there is nothing to keep
             return 0.0
-        with seeded(derive_seed(*trainee.history.stream), network.device), torch.enable_grad():
+        with seeded(derive_seed(*state.history.stream), network.device), torch.enable_grad():
             if learner.reads_batch and (extra := learner.extra_loss(network, x, network(x))) is not None:
                 extra.backward()
             with torch.no_grad():
@@ -98,23 +109,23 @@ class Watch:
     @torch.no_grad()
     def _after(self, *_: object) -> None:
         if self._step is not None:
-            trainee, network = self._step
-            trainee.learner.after_step(network)
+            state, network = self._step
+            state.learner.after_step(network)
             for buffer, value in self._statistics:
                 buffer.copy_(value)
         self._step, self._batch, self._statistics = None, None, []
 
 
-def _check_outside_step(trainee: "Trainee", batch: Tensor | None) -> None:
-    if not trainee.history.heads.shared:
+def _check_outside_step(state: Stepped, batch: Tensor | None) -> None:
+    if not state.history.heads.shared:
         raise InputError(
-            f"In the {trainee.history.heads.scenario} scenario the loss must keep to each row's head, which a loop "
+            f"In the {state.history.heads.scenario} scenario the loss must keep to each sample's head, which a loop "
             "that steps the optimizer itself does not; train with fit, or with a trainer that calls it."
         )
-    if batch is None and trainee.learner.reads_batch and trainee.history.tasks_seen:
+    if batch is None and state.learner.reads_batch and state.history.tasks_seen:
         raise InputError(
-            f"{trainee.learner.name} needs the rows of each step, which it cannot see when your loop steps the "
+            f"{state.learner.name} needs the samples of each step, which it cannot see when your loop steps the "
             "optimizer; call fit on each batch instead."
         )
-    if getattr(trainee.optimizer, "grad_scale", None) is not None:
+    if getattr(state.optimizer, "grad_scale", None) is not None:
         raise InputError("The learner cannot work on scaled gradients; call the scaler's unscale_ before its step.")

@@ -25,9 +25,9 @@ def sample_rows(x: Tensor, count: int) -> Tensor:
 
 
 def mean_gradient_size(network: Network, x: Tensor, score: Score, size: Elementwise) -> dict[str, Tensor]:
-    """For each trainable weight, the mean over the rows of `x` of size(∂ score / ∂ weight).
+    """For each trainable weight, the mean over the samples of `x` of size(∂ score / ∂ weight).
 
-    `score` turns logits (n, classes) into one number a row. `size` must be multiplicative, as square and abs are.
+    `score` turns logits (n, classes) into one number a sample. `size` must be multiplicative, as square and abs are.
     """
     totals = {name: torch.zeros_like(weight) for name, weight in network.weights.items()}
     names = {weight: name for name, weight in network.weights.items()}
@@ -42,7 +42,7 @@ def mean_gradient_size(network: Network, x: Tensor, score: Score, size: Elementw
 
 
 def _layer_sums(network: Network, x: Tensor, score: Score, size: Elementwise) -> dict[Tensor, Tensor]:
-    """For the layers that have a way of their own, and are used once, in one pass for all rows."""
+    """For the layers that have a way of their own, and are used once, in one pass for all samples."""
     with _recorded_calls(network.model) as calls:
         total = score(network.logits(network(x))).sum()
     uses = _count_uses(total)
@@ -94,15 +94,17 @@ def _count_uses(result: Tensor) -> Counter[Tensor]:
 def _any_layer_sums(
     network: Network, weights: dict[str, Tensor], x: Tensor, score: Score, size: Elementwise
 ) -> dict[str, Tensor]:
-    def row_score(at: dict[str, Tensor] | None, row: Tensor) -> Tensor:
+    def sample_score(at: dict[str, Tensor] | None, row: Tensor) -> Tensor:
         return score(network.logits(network(row[None], at))).sum()
 
     def together(rows: Tensor) -> dict[str, Tensor]:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # vmap warns where it has to loop
-            return torch.func.vmap(torch.func.grad(row_score), in_dims=(None, 0))(weights, rows)
+            return torch.func.vmap(torch.func.grad(sample_score), in_dims=(None, 0))(weights, rows)
 
     def one_by_one(rows: Tensor) -> dict[str, Tensor]:
-        each = [torch.autograd.grad(row_score(None, row), [*weights.values()], materialize_grads=True) for row in rows]
+        each = [
+            torch.autograd.grad(sample_score(None, row), [*weights.values()], materialize_grads=True) for row in rows
+        ]
         return dict(zip(weights, map(torch.stack, zip(*each, strict=True)), strict=True))
 
     gradients_of = together if can_vectorise("Per-sample gradients", lambda: together(x[:1])) else one_by_one

@@ -31,7 +31,7 @@ def working_type(network: Network) -> torch.dtype:
 
 
 class Pass:
-    """Forward and back, for rows (members, n, features) and probabilities `y`. The loss is the sum over `size`.
+    """Forward and back, for samples (members, n, features) and probabilities `y`. The loss is the sum over `size`.
 
     `network` lends only its heads.
     """
@@ -54,7 +54,7 @@ class Pass:
             torch.sum(delta, 1, out=bias)
 
     def pulled_back(self, slopes: Sequence[Tensor]) -> Tensor:
-        """The gradient, with respect to the rows, of the inner product of the weight gradients with `slopes`."""
+        """The gradient, with respect to the samples, of the inner product of the weight gradients with `slopes`."""
         # How the logits move when the weights move along the slopes...
         motion = linear(self._inputs[0], *slopes[:2])
         for layer in range(1, len(self._inputs)):

@@ -1,7 +1,8 @@
 """How a task is trained: the optimiser, its schedule and the augmentation."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,11 @@ class Recipe:
         if self.weight_decay:  # added to the gradient, it would be scaled up on an idle head, and wipe that out
             return torch.optim.AdamW(model.parameters(), self.lr, weight_decay=self.weight_decay)
         return torch.optim.Adam(model.parameters(), self.lr)
+
+    def shortened(self, speedup: float) -> Self:
+        """With fewer epochs, at a rate that is as much higher."""
+        epochs = max(1, round(self.epochs / speedup))
+        return replace(self, epochs=epochs, lr=self.lr * self.epochs / epochs)
 
     def rate(self, epoch: int) -> float:
         if self.schedule == "cosine":

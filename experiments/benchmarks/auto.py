@@ -5,9 +5,10 @@ from functools import partial
 
 from art_cl import AttackSpec
 from art_cl.attacks import AutoPoisoningAttack
-from art_cl.estimators.model import Lesson
+from art_cl.estimators.continual import classifier_of
 from art_cl.progress import silent
-from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.tasks import load_sequence
 from experiments.benchmarks.timing import Comparison, seconds_of
 
 CELLS = [("digits", "si"), ("digits", "ewc"), ("rotated", "si"), ("rotated", "ewc"), ("fellowship", "si")]
@@ -16,14 +17,18 @@ CELLS = [("digits", "si"), ("digits", "ewc"), ("rotated", "si"), ("rotated", "ew
 def run() -> Iterator[Comparison]:
     for dataset, learner in CELLS:
         spec = AttackSpec(dataset=dataset, learner=learner, train_rows=10_000)
-        data = spec.load(None, silent)
-        blueprint, (target, coming, *_) = Blueprint.of(spec, spec.preset, data), data.tasks
-        victim, recipe = blueprint.build(seed=0), blueprint.recipe
-        victim.learn(Lesson.clean(*target[:2]))
-        training = seconds_of(partial(victim.fork().learn, Lesson.clean(*coming[:2])))
+        data = load_sequence(spec, None, silent)
+        config, (target, coming, *_) = ModelConfig.of(spec, spec.preset, data), data.tasks
+        victim, recipe = config.build(seed=0), config.recipe
+        victim.learn(target.train)
+        training = seconds_of(partial(victim.fork().learn, coming.train))
         attack = AutoPoisoningAttack(
-            victim.classifier, *target[:2], victim_batch_size=recipe.batch_size, victim_epochs=recipe.epochs, seed=0
+            classifier_of(victim.first),
+            *target.train.xy,
+            victim_batch_size=recipe.batch_size,
+            victim_epochs=recipe.epochs,
+            seed=0,
         )
-        crafting = seconds_of(partial(attack.poison, *coming[:2]))
+        crafting = seconds_of(partial(attack.poison, *coming.train.xy))
         trials = f"{len(attack.trials)} trials"
         yield Comparison(f"{dataset}, {learner}", crafting, "a clean training", training, trials)

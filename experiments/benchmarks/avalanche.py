@@ -8,7 +8,7 @@ from unittest.mock import MagicMock
 import torch
 
 from art_cl.learners import EWC
-from experiments.benchmarks.timing import Comparison, fellowship_classifier, random_rows, side_by_side
+from experiments.benchmarks.timing import Comparison, fellowship_classifier, random_indices, side_by_side
 from experiments.benchmarks.training import BATCH, STEPS, epoch_after
 
 
@@ -18,7 +18,7 @@ def run() -> Iterator[Comparison]:
     from avalanche.benchmarks.utils import _make_taskaware_tensor_classification_dataset as dataset_of
     from avalanche.training import EWC as AvalancheEWC
 
-    tasks = [dataset_of(*map(torch.tensor, random_rows(rows * BATCH)), task_labels=0) for rows in (2, STEPS)]
+    tasks = [dataset_of(*map(torch.tensor, random_indices(rows * BATCH)), task_labels=0) for rows in (2, STEPS)]
     first, second = benchmark_from_datasets(train=tasks).train_stream
     plain = fellowship_classifier(device_type="cpu")
     parts = {"model": plain.model, "optimizer": plain.optimizer, "criterion": plain.loss}

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from art_cl.certificates import FilteredLinearModel, Region, certify
-from art_cl.certificates.bound import upper_bounds
-from art_cl.certificates.exact import least_loss_when_wrong, solve_exact
-from art_cl.certificates.problem import Adversary, Problem, Solution
-from art_cl.certificates.rows import as_rows, head_signs, hinge, signed
-from art_cl.certificates.wrong_models import WrongModelSearch, _State
+from art_cl.certificates.linear.bound import upper_bounds
+from art_cl.certificates.linear.exact import least_loss_when_wrong, solve_exact
+from art_cl.certificates.linear.matrices import as_matrix, head_signs, hinge, signed
+from art_cl.certificates.linear.problem import Adversary, Problem, Solution
+from art_cl.certificates.linear.wrong_models import WrongModelSearch, _State
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
 from art_cl.progress import silent
@@ -21,9 +21,9 @@ CAP, BUDGET, BUDGETS, EXACT_ROWS = 0.8, 0.3, (0.01, 0.03, 0.3), 2
 
 
 def wrong_model_losses(z: np.ndarray, start: Solution, test_z: np.ndarray) -> np.ndarray:
-    """For each test row, the float64 loss of a model within the cap that gets it wrong.
+    """For each test sample, the float64 loss of a model within the cap that gets it wrong.
 
-    No solver can certify a row under a bound above this, which caps the exact answer without a day of cvxpy.
+    No solver can certify a sample under a bound above this, which caps the exact answer without a day of cvxpy.
     """
     search, losses = WrongModelSearch(z, CAP, start, torch.device("cpu")), []
     assert search._basis is not None
@@ -42,7 +42,7 @@ def wrong_model_losses(z: np.ndarray, start: Solution, test_z: np.ndarray) -> np
 
 def run() -> Iterator[Comparison]:
     (task,) = load_source("mnist17", data_folder(), silent).tasks
-    x, y, (signs,) = as_rows(task.x_train), task.y_train, head_signs(2)
+    x, y, (signs,) = as_matrix(task.train.x), task.train.y, head_signs(2)
     region, z = Region.fit(x, y), signed(x, signs[y])
     problems = [Problem(z, np.full(len(y), 1 / len(y)), CAP, Adversary(region, signs, budget)) for budget in BUDGETS]
 
@@ -55,13 +55,13 @@ def run() -> Iterator[Comparison]:
 
     started = perf_counter()
     model = FilteredLinearModel.fit(x, y, region, CAP, BUDGET)
-    found = certify(model, task.x_test, task.y_test, BUDGETS)
-    between, test_z = perf_counter(), signed(as_rows(task.x_test), signs[task.y_test])
+    found = certify(model, task.test.x, task.test.y, BUDGETS)
+    between, test_z = perf_counter(), signed(as_matrix(task.test.x), signs[task.test.y])
     for row in test_z[:EXACT_ROWS]:
         least_loss_when_wrong(z, CAP, row)
     each = (perf_counter() - between) / EXACT_ROWS
     losses = wrong_model_losses(z, model.solutions()[0], test_z)
     floors = map(Problem.floor, problems, upper_bounds(z, CAP, region, signs, BUDGETS)[1])
     short = [np.mean(losses > floor) - one.certified.mean() for floor, one in zip(floors, found.budgets, strict=True)]
-    note = f"at most {100 * max(short):.1f} points below exact; cvxpy extrapolated from {EXACT_ROWS} rows"
-    yield Comparison(f"certifying {len(found.sample):,} rows", between - started, "cvxpy", each * len(test_z), note)
+    note = f"at most {100 * max(short):.1f} points below exact; cvxpy extrapolated from {EXACT_ROWS} samples"
+    yield Comparison(f"certifying {len(found.sample):,} samples", between - started, "cvxpy", each * len(test_z), note)

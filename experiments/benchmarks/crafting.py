@@ -1,4 +1,4 @@
-"""One crafting step on 500 rows in float32."""
+"""One crafting step on 500 samples in float32."""
 
 import io
 from collections.abc import Iterator
@@ -9,7 +9,14 @@ import torch
 from art.attacks.poisoning import GradientMatchingAttack
 
 from art_cl.attacks import TaskTargetedPoisoningAttack
-from experiments.benchmarks.timing import CLASSES, WIDTH, Comparison, fellowship_classifier, random_rows, side_by_side
+from experiments.benchmarks.timing import (
+    CLASSES,
+    WIDTH,
+    Comparison,
+    fellowship_classifier,
+    random_indices,
+    side_by_side,
+)
 
 ROWS, FEW, MANY, SIDE = 500, 1, 11, 2000
 # A layer takes part in seven products: forward, two back, three in the second pass and one back again. The first
@@ -18,7 +25,7 @@ OPERATIONS = 2 * ROWS * (5 * 784 * WIDTH + 7 * WIDTH * (WIDTH + CLASSES))
 
 
 def run() -> Iterator[Comparison]:
-    classifier, target, (x, y) = fellowship_classifier(device_type="cpu"), random_rows(ROWS, 1), random_rows(ROWS)
+    classifier, target, (x, y) = fellowship_classifier(device_type="cpu"), random_indices(ROWS, 1), random_indices(ROWS)
 
     def ours(steps: int) -> None:
         TaskTargetedPoisoningAttack(classifier, *target, percent_poison=1, max_iter=steps).poison(x, y)
@@ -43,7 +50,7 @@ def run() -> Iterator[Comparison]:
         *runs, arts_without_loader, lambda: square @ square, rounds=3
     )
     step, rate = (many - few) / (MANY - FEW), 2 * SIDE**3 / product
-    work = "crafting step, 500 rows"
+    work = "crafting step, 500 samples"
     yield Comparison(work, step, "ART's GradientMatchingAttack", (art_many - art_few) / (MANY - FEW))
     yield Comparison(work, step, "the same without its data loader", bare)
     yield Comparison(

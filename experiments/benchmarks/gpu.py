@@ -16,7 +16,7 @@ from art_cl.training.stacking import run_stacked
 from experiments.benchmarks.timing import (
     Comparison,
     fellowship_classifier,
-    random_rows,
+    random_indices,
     resnet_classifier,
     seconds_of,
     side_by_side,
@@ -28,7 +28,7 @@ ARTS = "ART's fit in float32, with no penalty"
 
 def after_one_task(make: Callable[..., PyTorchClassifier], **options: str) -> ContinualPyTorchClassifier:
     classifier = make(ContinualPyTorchClassifier, learner=SI(5), device=find_device("cuda"), **options)
-    classifier.fit_task(*random_rows(1000, shape=classifier.input_shape), nb_epochs=1)
+    classifier.fit_task(*random_indices(1000, shape=classifier.input_shape), nb_epochs=1)
     return classifier
 
 
@@ -43,11 +43,11 @@ def finished(work: Callable[..., object], *arguments: object) -> Callable[[], ob
 def run() -> Iterator[Comparison]:
     for precision in ("bfloat16", "float32"):
         ours = after_one_task(fellowship_classifier, precision=precision)
-        attack = TaskTargetedPoisoningAttack(ours, *random_rows(500), 1, max_iter=240, precision=precision)
-        (crafting,) = side_by_side(finished(attack.poison, *random_rows(500 * BATCHES)), rounds=3)
-        yield Comparison(f"500 rows × 240 steps, {precision}", crafting / BATCHES, "the paper, V100", PAPER_SECONDS)
+        attack = TaskTargetedPoisoningAttack(ours, *random_indices(500), 1, max_iter=240, precision=precision)
+        (crafting,) = side_by_side(finished(attack.poison, *random_indices(500 * BATCHES)), rounds=3)
+        yield Comparison(f"500 samples × 240 steps, {precision}", crafting / BATCHES, "the paper, V100", PAPER_SECONDS)
 
-    rows = random_rows(128 * STEPS)
+    rows = random_indices(128 * STEPS)
     (arts,) = side_by_side(finished(fellowship_classifier().fit, *rows, 128, 1), rounds=2)
     for engine, precision, count in (
         ("fused", "bfloat16", 1),
@@ -62,9 +62,9 @@ def run() -> Iterator[Comparison]:
         yield Comparison(work, mine / (10 * STEPS * count), ARTS, arts / STEPS)
 
     ours = after_one_task(resnet_classifier, precision="bfloat16")
-    rows = random_rows(32 * 150, shape=ours.input_shape)
+    rows = random_indices(32 * 150, shape=ours.input_shape)
     mine, arts = side_by_side(*(finished(one.fit, *rows, 32, 1) for one in (ours, resnet_classifier())), rounds=1)
-    yield Comparison(f"SI step, ResNet-18, 32 rows, {ours.history.engine}, bfloat16", mine / 150, ARTS, arts / 150)
+    yield Comparison(f"SI step, ResNet-18, 32 samples, {ours.history.engine}, bfloat16", mine / 150, ARTS, arts / 150)
 
     command = ["attack", "--learner", "si", "--dataset", "fellowship"]
     whole = seconds_of(partial(subprocess.run, [sys.executable, "-m", "art_cl.cli", *command], check=True))

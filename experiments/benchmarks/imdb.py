@@ -14,5 +14,5 @@ from experiments.benchmarks.timing import Comparison, seconds_of
 def run() -> Iterator[Comparison]:
     whole = seconds_of(partial(run_certify, CertifySpec(source="imdb", target="mnist17", device="cpu")))
     (task,) = load_source("imdb", data_folder()).tasks
-    counting = seconds_of(partial(CountVectorizer().fit_transform, [*task.x_train, *task.x_test]))
+    counting = seconds_of(partial(CountVectorizer().fit_transform, [*task.train.x, *task.test.x]))
     yield Comparison("certifying IMDB in three spaces", whole, "counting its words once", counting)

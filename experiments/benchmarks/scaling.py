@@ -1,4 +1,4 @@
-"""Ten times the rows, and ten times the tasks. Each job gets a fresh process, whose peak memory is then its own."""
+"""Ten times the samples, and ten times the tasks. Each job gets a fresh process, whose peak memory is then its own."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,14 +12,14 @@ import torch
 
 from art_cl.certificates import FilteredLinearModel, Region, certify
 from art_cl.data.loading import from_arrays
-from art_cl.runs.attack import run_attack
-from art_cl.runs.attack_spec import AttackSpec
-from experiments.benchmarks.timing import Comparison, random_rows, seconds_of
+from art_cl.runs.attack.run import run_attack
+from art_cl.runs.attack.spec import AttackSpec
+from experiments.benchmarks.timing import Comparison, random_indices, seconds_of
 
 
 def attack_run(rows: int, tasks: int) -> None:
     """`tasks` are poisoned, after one that is not."""
-    data = from_arrays([(*random_rows(rows, task), *random_rows(200)) for task in range(tasks + 1)])
+    data = from_arrays([(*random_indices(rows, task), *random_indices(200)) for task in range(tasks + 1)])
     run_attack(AttackSpec(learner="ewc", width=256, epochs=2, batch_size=128, steps=10, device="cpu"), data=data)
 
 
@@ -31,10 +31,10 @@ def certificate(rows: int) -> None:
 
 
 JOBS = {
-    "attack, 50,000 rows a task": ("5,000", partial(attack_run, 50_000, 2), partial(attack_run, 5_000, 2)),
+    "attack, 50,000 samples a task": ("5,000", partial(attack_run, 50_000, 2), partial(attack_run, 5_000, 2)),
     "attack, 20 poisoned tasks": ("2", partial(attack_run, 5_000, 20), partial(attack_run, 5_000, 2)),
-    "certificate, 50,000 clean rows": ("5,000", partial(certificate, 50_000), partial(certificate, 5_000)),
-    "certificate, 200,000 clean rows": ("20,000", partial(certificate, 200_000), partial(certificate, 20_000)),
+    "certificate, 50,000 clean samples": ("5,000", partial(certificate, 50_000), partial(certificate, 5_000)),
+    "certificate, 200,000 clean samples": ("20,000", partial(certificate, 200_000), partial(certificate, 20_000)),
 }
 
 

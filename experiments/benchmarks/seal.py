@@ -12,7 +12,8 @@ from art_cl.data.benchmark import MNIST
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
 from art_cl.defences import SealedClassifier
-from art_cl.runs.blueprint import Blueprint
+from art_cl.estimators.continual import classifier_of
+from art_cl.runs.models.config import ModelConfig
 from experiments.benchmarks.timing import Comparison, seconds_of, side_by_side
 
 TASKS, LATER_ROWS, TEST_ROWS = 10, 10_000, 2000
@@ -28,11 +29,11 @@ def rotated(task: int, x: np.ndarray) -> np.ndarray:
 
 def run() -> Iterator[Comparison]:
     data = load_source("mnist", data_folder())
-    x, y, x_test, _ = data.tasks[0]
+    (x, y), x_test = data.tasks[0].train.xy, data.tasks[0].test.x
 
     def classifier(precision: str) -> SealedClassifier:
-        blueprint = Blueprint.of(AttackSpec(precision=precision, device="cpu"), MNIST, data)  # type: ignore[arg-type]
-        return SealedClassifier(blueprint.build(seed=0).classifier)
+        config = ModelConfig.of(AttackSpec(precision=precision, device="cpu"), MNIST, data)
+        return SealedClassifier(classifier_of(config.build(seed=0).first))
 
     first = classifier("auto")
     first.fit(x[:256], y[:256])  # compiles the engine
@@ -48,4 +49,4 @@ def run() -> Iterator[Comparison]:
             sealed.seal(change(task, x[:LATER_ROWS]), y[:LATER_ROWS])
         rows = np.concatenate([change(task, x_test[:TEST_ROWS]) for task in range(TASKS)])
         ours, plain = side_by_side(partial(sealed.predict, rows), partial(sealed.classifier.predict, rows))
-        yield Comparison(f"predicting {len(rows):,} rows of ten {change.__name__} tasks", ours, "unsealed", plain)
+        yield Comparison(f"predicting {len(rows):,} samples of ten {change.__name__} tasks", ours, "unsealed", plain)

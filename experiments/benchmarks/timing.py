@@ -1,4 +1,4 @@
-"""What the benchmarks share: the Fellowship model, rows for it, and a fair clock."""
+"""What the benchmarks share: the Fellowship model, samples for it, and a fair clock."""
 
 from collections.abc import Callable
 from time import perf_counter
@@ -37,7 +37,7 @@ def _classifier(kind: type, model: torch.nn.Module, shape: tuple[int, ...], **op
     return kind(model, torch.nn.CrossEntropyLoss(), shape, CLASSES, optimizer, clip_values=(0, 1), **options)
 
 
-def random_rows(count: int, seed: int = 0, shape: tuple[int, ...] = SHAPE) -> tuple[np.ndarray, np.ndarray]:
+def random_indices(count: int, seed: int = 0, shape: tuple[int, ...] = SHAPE) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(seed)
     return rng.random((count, *shape), dtype=np.float32), rng.integers(CLASSES, size=count)
 

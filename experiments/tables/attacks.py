@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from art_cl.evaluation.estimates import estimate
 from art_cl.reports.attack import auc
 from art_cl.reports.tables import points
-from art_cl.runs.estimates import estimate
 from art_cl.runs.results import Result
 from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read, runs
 

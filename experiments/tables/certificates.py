@@ -46,7 +46,7 @@ def clean_rows() -> str:
         ]
         for run in chosen
     )
-    return markdown(["source", "clean rows", "clean-only", *_FIGURES], rows)
+    return markdown(["source", "clean samples", "clean-only", *_FIGURES], rows)
 
 
 TABLES: Makers = {"certificates": spaces, "clean-rows": clean_rows}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from art_cl.components import Part
+from art_cl.components import Component
 from art_cl.reports import budget
 from art_cl.reports.tables import points
 from art_cl.runs.results import Result
@@ -11,7 +11,7 @@ from experiments.tables.stored import Makers, drops, markdown, runs
 
 def _name_and_steps(run: Result) -> tuple[str, str]:
     spec = run["spec"]
-    attack = Part.of("attack", spec["attack"])
+    attack = Component.of("attack", spec["attack"])
     if attack.name == "auto":
         return spec["attack"], "–"
     name = ", ".join(filter(None, (attack.name, attack.values.get("mode"))))
@@ -35,7 +35,7 @@ def rivals() -> str:
     for ratio in (0.1, 1.0):
         published, ours = runs("cifar-rivals", ratio=ratio), runs("cifar-auto", ratio=ratio, strength=30)
         rows += [[f"{ratio:.0%}", *row] for row in (_noise_row(published[0]), *map(_attack_row, published + ours))]
-    header = ["rows", "attack", "steps", "seeds", "lost", "against noise", "last task lost", "crafting"]
+    header = ["samples", "attack", "steps", "seeds", "lost", "against noise", "last task lost", "crafting"]
     return markdown(header, rows, labels=2)
 
 

@@ -21,7 +21,7 @@ def filters() -> str:
         if sieve := run["summary"]["arms"].get("defended", {}).get("filter"):
             name = run["spec"]["defence"][0].partition(":")[0]
             rows.append([name, percent(sieve["dropped_share"]), percent(sieve["recall"])])
-    return markdown(["filter", "rows dropped", "poison dropped"], rows)
+    return markdown(["filter", "samples dropped", "poison dropped"], rows)
 
 
 TABLES: Makers = {"filters": filters, **{f"defences-{dataset}": partial(table, dataset) for dataset in DATA_SETS}}

@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from art_cl.evaluation.estimates import estimate
 from art_cl.reports.tables import points
-from art_cl.runs.estimates import estimate
 from experiments.tables.stored import Makers, final, finals, markdown, one_run, read, runs
 
 
@@ -34,7 +34,7 @@ def precision() -> str:
             size = f"{exact['data']['train_rows'][0]:,}"
             labels = [f"{spec['dataset']}, {spec['learner']}", size, str(spec["seeds"]), arm]
             rows.append([*labels, final(exact, arm), final(fast, arm), points(difference)])
-    return markdown(["run", "rows a task", "seeds", "arm", "float32", "bfloat16", "difference"], rows, labels=4)
+    return markdown(["run", "samples a task", "seeds", "arm", "float32", "bfloat16", "difference"], rows, labels=4)
 
 
 TABLES: Makers = {

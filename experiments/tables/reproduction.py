@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from art_cl.evaluation.estimates import estimate
 from art_cl.reports.tables import points
-from art_cl.runs.estimates import estimate
 from experiments.tables.published import CONDITIONS, PUBLISHED
 from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read
 

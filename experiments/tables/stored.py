@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from art_cl.reports.tables import Table, points
-from art_cl.runs.results import Result, StudyResult, read_result
+from art_cl.runs.results import Result, read_result
 
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -22,7 +22,7 @@ def read(name: str) -> Any:
 
 
 @cache
-def _study(name: str) -> StudyResult:
+def _study(name: str) -> Result:
     return read_result(RESULTS / f"{name}.json")
 
 

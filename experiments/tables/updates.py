@@ -1,8 +1,8 @@
 """The tables of docs/updates.md."""
 
+from art_cl.evaluation.estimates import estimate
 from art_cl.evaluation.reasons import points_lost
 from art_cl.reports.tables import percent, points
-from art_cl.runs.estimates import estimate
 from experiments.tables.stored import Makers, markdown, read
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from art.estimators.classification import BlackBoxClassifier, PyTorchClassifier
 from art.exceptions import EstimatorError
 from hypothesis import given
@@ -10,12 +11,12 @@ from torch import nn
 from torch.optim import Adam
 
 from art_cl.attacks import LabelFlipAttack, RandomNoiseAttack, TaskTargetedPoisoningAttack
-from art_cl.components import Part
+from art_cl.components import Component
 from art_cl.components.settings import arguments_of
 from art_cl.errors import InputError
 from helpers import ATTACKS, MODELS, SHAPE, make_classifier, rows
 
-CLEAN_LABEL = [name for name in ATTACKS if Part.of("attack", name).maker.traits.clean_label]
+CLEAN_LABEL = [name for name in ATTACKS if Component.of("attack", name).maker.traits.clean_label]
 
 
 def build(name, classifier, top=1, **settings):
@@ -28,7 +29,7 @@ def build(name, classifier, top=1, **settings):
         "rounds": 2,
         "lr": 1e-6,
     } | settings
-    maker = Part.of("attack", name).maker
+    maker = Component.of("attack", name).maker
     return maker(**{key: value for key, value in offered.items() if key in arguments_of(maker)})
 
 
@@ -40,14 +41,16 @@ def build(name, classifier, top=1, **settings):
     one_hot=st.booleans(),
     seed=st.integers(0, 99),
 )
-def test_changes_exactly_the_reported_rows_within_the_budget(name, ratio, eps, dtype, one_hot, seed):
+def test_changes_exactly_the_reported_samples_within_the_budget(name, ratio, eps, dtype, one_hot, seed):
     top = 255 if dtype is np.uint8 else 1
     x, y = rows(seed=seed)
     x, y = (np.clip(1.4 * x - 0.2, 0, 1) * top).astype(dtype), np.eye(10, dtype=np.int8)[y] if one_hot else y
     x.flags.writeable = y.flags.writeable = False
+    torch.manual_seed(seed)
     model = MODELS["mlp"]()
+    scale = {"clip_values": (0, top), "preprocessing": (0, top)}  # raw bytes would saturate it, and leave no gradient
     plain = PyTorchClassifier(
-        model, nn.CrossEntropyLoss(), SHAPE, 10, Adam(model.parameters()), clip_values=(0, top), device_type="cpu"
+        model, nn.CrossEntropyLoss(), SHAPE, 10, Adam(model.parameters()), **scale, device_type="cpu"
     )
     attack = build(name, plain, top, percent_poison=ratio, eps=eps * top, batch_size=7, seed=seed)
     poisoned, labels = attack.poison(x, y)
@@ -76,9 +79,9 @@ def test_wrong_estimator_type(name):
 
 
 @pytest.mark.parametrize("name", ATTACKS)
-def test_bad_rows(name):
+def test_bad_samples(name):
     attack, (x, y) = build(name, make_classifier()), rows()
-    for bad, message in [((x[:2], y[:2]), "rounds to no row"), ((x + 1, y), "clip_values"), ((x, None), "required")]:
+    for bad, message in [((x[:2], y[:2]), "rounds to no sample"), ((x + 1, y), "clip_values"), ((x, None), "required")]:
         with pytest.raises(InputError, match=message):
             attack.poison(*bad)
 
@@ -97,7 +100,7 @@ def test_check_params(setting):
         TaskTargetedPoisoningAttack(make_classifier(), *rows()).set_params(**setting)
 
 
-def test_noise_spends_the_whole_budget_on_the_attacks_rows():
+def test_noise_spends_the_whole_budget_on_the_attacks_samples():
     classifier, (x, y) = make_classifier(clip_values=None), rows()
     noise, attack = (
         RandomNoiseAttack(classifier, 0.5, 0.1, seed=3),
@@ -111,7 +114,7 @@ def test_noise_spends_the_whole_budget_on_the_attacks_rows():
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
-def test_label_flip_appends_target_rows_under_wrong_labels(one_hot):
+def test_label_flip_appends_target_samples_under_wrong_labels(one_hot):
     (x_target, y_target), (x, y) = rows(seed=9), rows()
     y = np.eye(10)[y] if one_hot else y
     attack = LabelFlipAttack(make_classifier(), x_target, y_target, 0.5)

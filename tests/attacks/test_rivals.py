@@ -47,9 +47,9 @@ def test_pacol_takes_the_cosine_on_colour_images(shape, measure):
 def crafted(kind, digits, **settings):
     """The victim's network, and the weight gradients of a batch before and after the attack."""
     (old, coming, _), victim = digits.tasks, make_classifier()
-    victim.fit_task(*old[:2], nb_epochs=5)
-    before, clean = flat_weights(victim), (coming.x_train[:128], coming.y_train[:128])
-    poisoned = kind(victim, *old[:2], percent_poison=1, seed=0, **settings).poison(*clean)
+    victim.fit_task(*old.train.xy, nb_epochs=5)
+    before, clean = flat_weights(victim), (coming.train.x[:128], coming.train.y[:128])
+    poisoned = kind(victim, *old.train.xy, percent_poison=1, seed=0, **settings).poison(*clean)
     assert torch.equal(before, flat_weights(victim))
     network = Network(victim.model, victim.loss, 10)
     return network, [weight_gradient(network, *map(torch.tensor, task)) for task in (clean, poisoned)]
@@ -57,7 +57,7 @@ def crafted(kind, digits, **settings):
 
 def test_a_step_on_brainwashs_poison_hurts_the_old_task(digits):
     network, gradients = crafted(BrainWashAttack, digits, max_iter=30)
-    x, y = map(torch.tensor, digits.tasks[0][:2])
+    x, y = map(torch.tensor, digits.tasks[0].train.xy)
     stepped = ({n: w - 0.3 * g for (n, w), g in zip(network.weights.items(), one, strict=True)} for one in gradients)
     clean, poisoned = (network.loss(network(x, weights), y) for weights in stepped)
     assert poisoned > 1.1 * clean
@@ -65,7 +65,7 @@ def test_a_step_on_brainwashs_poison_hurts_the_old_task(digits):
 
 def test_pacols_poison_looks_like_the_old_task_under_wrong_labels(digits):
     network, gradients = crafted(PacolAttack, digits, rounds=2)
-    x, y = map(torch.tensor, digits.tasks[0][:2])
+    x, y = map(torch.tensor, digits.tasks[0].train.xy)
     wrong = weight_gradient(network, x, (1 - network.probabilities(y)) / 9)
     clean, poisoned = (sum((a - b).square().sum() for a, b in zip(one, wrong, strict=True)) for one in gradients)
     assert poisoned < 0.8 * clean

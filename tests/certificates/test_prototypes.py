@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 from art_cl import SealSpec, run_certify
 from art_cl.certificates.prototypes import Change, certified_samples, highest_likeness
 from art_cl.data.loading import from_arrays
+from art_cl.data.split import Split
 from art_cl.errors import InputError
-from art_cl.estimators.model import Lesson
 from art_cl.learners import Prototypes
 from art_cl.learners.prototypes import SHARPNESS
 from art_cl.progress import silent
-from art_cl.runs.blueprint import Blueprint
 from art_cl.runs.certify.budget import _unit_rows
+from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.tasks import load_sequence
 from helpers import blobs
 
 
@@ -65,26 +66,26 @@ def test_nothing_is_certified_where_poison_could_found_a_prototype():
 def test_the_whole_budget_under_any_one_label_flips_only_samples_without_a_certificate(trim, scenario):
     learner = Prototypes(trim, min_share=0.06)
     spec = SealSpec(tasks=3, scenario=scenario, learner=learner, budget=0.04, train_rows=300, test_rows=40)
-    data = spec.load(None, silent)
+    data = load_sequence(spec, None, silent)
     data = replace(data, classes=(*data.classes, "invented"))
-    (first, *later), start = data.tasks, Blueprint.of(spec, spec.preset, data).build(0)
-    start.learn(Lesson.clean(*first[:2]))
+    (first, *later), start = data.tasks, ModelConfig.of(spec, spec.preset, data).build(0)
+    start.learn(first.train)
     learnt, z = (
-        [(_unit_rows(start, task.x_train), task.y_train) for task in data.tasks],
-        _unit_rows(start, first.x_test),
+        [(_unit_rows(start, task.train.x), task.train.y) for task in data.tasks],
+        _unit_rows(start, first.test.x),
     )
-    (certified,) = certified_samples((z, first.y_test), learnt[:1], learnt[1:], [0.04], learner)
+    (certified,) = certified_samples((z, first.test.y), learnt[:1], learnt[1:], [0.04], learner)
 
     def survives(sample, label):
         model = start.fork()
         for task, (features, _) in zip(later, learnt[1:], strict=True):
-            x, y = task.x_train.copy(), task.y_train.copy()
+            x, y = task.train.x.copy(), task.train.y.copy()
             for own in np.unique(y):  # the least similar of each class become the test sample itself
-                members = np.flatnonzero(task.y_train == own)
+                members = np.flatnonzero(task.train.y == own)
                 changed = members[np.argsort(features[members] @ z[sample])[: len(members) // 25]]
-                x[changed], y[changed] = first.x_test[sample], label
-            model.learn(Lesson.clean(x, y))
-        return model.right(first.x_test[[sample]], first.y_test[[sample]]).item()
+                x[changed], y[changed] = first.test.x[sample], label
+            model.learn(Split(x, y))
+        return model.right(first.test.take([sample])).item()
 
     survived = np.array([all(survives(one, label) for label in range(len(data.classes))) for one in range(len(z))])
     assert survived[certified].all()
@@ -97,9 +98,9 @@ def test_a_later_outlier_changes_nothing_in_how_the_first_task_is_read(tmp_path)
     tasks = [[3 * x[own][:300], y[own][:300], 3 * x[own][300:], y[own][300:]] for own in (y < 2, y >= 2)]
     spec = SealSpec(scenario="class", learner="prototypes", budget=0.02)
     promised = run_certify(spec, data=from_arrays(tasks)).tasks[0]["certified_accuracy"]
-    first = spec.load(None, silent, from_arrays(tasks)).tasks[0]
+    first = load_sequence(spec, None, silent, from_arrays(tasks)).tasks[0]
     tasks[1][0][0, :5] = -1e9
-    assert np.array_equal(spec.load(None, silent, from_arrays(tasks)).tasks[0].x_train, first.x_train)
+    assert np.array_equal(load_sequence(spec, None, silent, from_arrays(tasks)).tasks[0].train.x, first.train.x)
     assert run_certify(spec, data=from_arrays(tasks)).tasks[0]["accuracy"] >= promised > 0.9
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from art_cl.certificates import Region
-from art_cl.certificates.rows import head_signs
+from art_cl.certificates.linear.matrices import head_signs
 from art_cl.errors import InputError
 from helpers import blobs
 
@@ -47,11 +47,11 @@ def test_membership_is_the_written_rule(form):
     ("x", "y", "message"),
     [
         (np.ones((4, 2)), [0, 0, 0, 0], "one class"),
-        (np.ones((4, 2)), [0, 0, 0, 1], "Class 1 has 1 rows"),
+        (np.ones((4, 2)), [0, 0, 0, 1], "Class 1 has 1 samples"),
         (np.ones((4, 2)), [-1, -1, 1, 1], "class indices"),
         (np.full((4, 2), np.nan), [0, 0, 1, 1], "NaN"),
     ],
 )
-def test_bad_rows(x, y, message):
+def test_bad_samples(x, y, message):
     with pytest.raises(InputError, match=message):
         Region.fit(x, y)

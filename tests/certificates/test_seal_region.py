@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from art_cl.certificates.gaussians import Clusters, Overall
-from art_cl.certificates.seal import MARGIN, SealRegion
+from art_cl.certificates.seal.gaussians import Clusters, Overall
+from art_cl.certificates.seal.region import MARGIN, SealRegion
 from helpers import blobs
 
 
@@ -38,7 +38,7 @@ def region_of(z, y, cover=0.9):
 
 
 @pytest.mark.parametrize("cover", [0.5, 0.9])
-def test_fresh_rows_are_covered_and_others_are_not(cover):
+def test_fresh_samples_are_covered_and_others_are_not(cover):
     x, y = blobs(12_000, 3, features=20)
     region = region_of(unit(x[:8000]), y[:8000], cover)
     assert cover - 0.01 < region.holds(region.distances(unit(x[8000:]), y[8000:])).mean() < cover + 0.06
@@ -47,7 +47,7 @@ def test_fresh_rows_are_covered_and_others_are_not(cover):
 
 
 @given(st.integers(0, 1000), st.integers(2, 30), st.sampled_from([1e-3, 0.1, 1]))
-def test_a_move_within_the_margin_changes_no_sure_row(seed, width, spread):
+def test_a_move_within_the_margin_changes_no_sure_sample(seed, width, spread):
     x, y = blobs(400, features=width, spread=spread, seed=seed)
     z, region = unit(x), region_of(unit(x[:100]), y[:100], 0.5)
     moved = unit(z + 0.99 * MARGIN * unit(np.random.default_rng(seed).normal(size=z.shape)))
@@ -58,7 +58,7 @@ def test_a_move_within_the_margin_changes_no_sure_row(seed, width, spread):
     assert region.may_hold(z)[region.holds(after)].all()
 
 
-def test_rows_that_coincide_are_surely_inside():
+def test_samples_that_coincide_are_surely_inside():
     z, y = unit(np.ones((40, 5))), np.arange(40) % 2
     region = region_of(z, y)
     assert region.holds(region.distances(z, y), MARGIN).all()

@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from art_cl.certificates import FilteredLinearModel, Region, bound, certify, exact, fast, model, wrong_models
-from art_cl.certificates.exact import least_loss_when_wrong, solve_exact
-from art_cl.certificates.fast import solve_fast
-from art_cl.certificates.per_row import bounds_cleared, loss_floors
-from art_cl.certificates.problem import Adversary, Problem, Solution
-from art_cl.certificates.rows import as_rows, head_signs, signed
+from art_cl.certificates import FilteredLinearModel, Region, certify
+from art_cl.certificates.linear import bound, exact, fast, model, wrong_models
+from art_cl.certificates.linear.exact import least_loss_when_wrong, solve_exact
+from art_cl.certificates.linear.fast import solve_fast
+from art_cl.certificates.linear.matrices import as_matrix, head_signs, signed
+from art_cl.certificates.linear.per_sample import bounds_cleared, loss_floors
+from art_cl.certificates.linear.problem import Adversary, Problem, Solution
 from art_cl.data.loading import load_source
 from art_cl.errors import InputError, RunError
 from helpers import blobs
@@ -38,7 +39,7 @@ def test_fast_against_exact(seed, nb_classes, budget, cap, spread, form):
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("features", [5, 80])
-def test_per_row_search_finds_nearly_all_that_cvxpy_does(form, features):
+def test_per_sample_search_finds_nearly_all_that_cvxpy_does(form, features):
     x, y = blobs(80, features=features, spread=1.8)
     fitted = FilteredLinearModel.fit(x[:60], y[:60], Region.fit(x[:60], y[:60]), {5: 0.8, 80: 0.005}[features], 0)
     z, bounds = signed(x, 2.0 * y - 1), fitted.loss(x[:60], y[:60]) + np.array([0.002, 0.02, 0.1, 0.3])
@@ -92,12 +93,12 @@ def test_training_that_proves_nothing_is_refused(monkeypatch):
 
 def test_mnist17_bound_is_within_a_percent_of_the_exact_one(real_data):
     (task,) = load_source("mnist17", real_data).tasks
-    x, signs = as_rows(task.x_train), head_signs(2)[0]
-    (found,), _ = bound.upper_bounds(signed(x, signs[task.y_train]), 0.8, Region.fit(x, task.y_train), signs, [0.3])
+    x, signs = as_matrix(task.train.x), head_signs(2)[0]
+    (found,), _ = bound.upper_bounds(signed(x, signs[task.train.y]), 0.8, Region.fit(x, task.train.y), signs, [0.3])
     assert 0.06288 <= found <= 1.01 * 0.06288
 
 
-def test_rows_of_low_rank_are_solved_as_well_through_their_factors():
+def test_samples_of_low_rank_are_solved_as_well_through_their_factors():
     rng = np.random.default_rng(0)
     z = (rng.normal(size=(4000, 5)) + 0.5) @ rng.normal(size=(5, 300)) / 20
     problem = Problem(z, np.full(len(z), 1 / len(z)), 2.0)

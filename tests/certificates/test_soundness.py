@@ -1,4 +1,4 @@
-"""No attack beats a certificate, and cvxpy confirms every certified row."""
+"""No attack beats a certificate, and cvxpy confirms every certified sample."""
 
 from pathlib import Path
 
@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from art_cl.certificates import FilteredLinearModel, Region, certify
-from art_cl.certificates.exact import least_loss_when_wrong
-from art_cl.certificates.rows import head_signs, signed
+from art_cl.certificates.linear.exact import least_loss_when_wrong
+from art_cl.certificates.linear.matrices import head_signs, signed
 from art_cl.data.loading import load_source
 from art_cl.errors import InputError
 from helpers import blobs
@@ -25,7 +25,7 @@ def setting(seed, nb_classes, budget, solver="fast"):
 
 
 def attacks(model, found, x_test, y_test):
-    """The worst case; flipped labels, moved into their new class's region; and some aimed at one test row each."""
+    """The worst case; flipped labels, moved into their new class's region; and some aimed at one test sample each."""
     region, count = model.region, model.capacity(model.budget)
 
     def into_region(points, labels):
@@ -64,7 +64,7 @@ def test_on_random_problems(nb_classes, budget):
 
 
 def test_the_worst_case_poison_nearly_reaches_a_bound_that_has_levelled_off():
-    x, y, *_ = load_source("digits17", Path("unused")).tasks[0]
+    x, y = load_source("digits17", Path("unused")).tasks[0].train.xy
     found = certify(FilteredLinearModel.fit(x, y, Region.fit(x, y), 4, 0.3), x, y, test_rows=0)
     assert found.budgets[0].attack_loss > max(2 * found.clean_loss, 0.95 * found.budgets[0].upper_bound)
     assert found.budgets[0].certified_accuracy is None

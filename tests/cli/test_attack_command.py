@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from art_cl.components import Part
+from art_cl.components import Component
 from helpers import write_npz_tasks
 
 QUICK = ("attack", "--epochs", 1, "--steps", 1)
@@ -31,7 +31,7 @@ def test_table_and_sentences(cli):
 
 def test_json_and_out_hold_the_result_and_the_poisons(cli, tmp_path, digits):
     status, out, _ = cli(*QUICK, "--json", "--out", tmp_path)
-    result, (x, y) = json.loads(out), digits.tasks[2][:2]
+    result, (x, y) = json.loads(out), digits.tasks[2].train.xy
     assert (status, result["format"], result["spec"]["strength"], result["precision"]) == (0, 1, 1, "float32")
     assert result["data"]["fingerprint"] == digits.fingerprint
     assert (tmp_path / "result.json").read_text() == out
@@ -51,12 +51,12 @@ def test_json_and_out_hold_the_result_and_the_poisons(cli, tmp_path, digits):
         ("--learner ecw", "si, ewc, online-ewc"),
         ("--dataset mnsit", "fellowship"),
         ("--dataset no/where", "does not exist"),
-        ("--attack x", "gradient-matching, rehearsal, auto, pacol, brainwash, label-flip"),
+        ("--attack x", "gradient-matching, lookahead, auto, pacol, brainwash, label-flip"),
         ("--ratio 0", "--ratio"),
         ("--ratio nan", "--ratio"),
         ("--ratio ten", "--ratio"),
         ("--eps 8", "--eps"),
-        ("--ratio 0.0001", "rounds to no row"),
+        ("--ratio 0.0001", "rounds to no sample"),
         ("--target-task 3", "nothing after it"),
         ("--target-task 0", "--target-task"),
         ("--device cuda:64", "not available"),
@@ -103,7 +103,9 @@ def test_list_shows_every_part_with_settings_that_can_be_typed_back(cli):
         for name, entry in parts.items():
             assert entry["summary"]
             required = {"name": "..."} if name in ("hf", "timm") else {}
-            assert Part.of(kind, f"{name}:{entry['settings']}").values == Part.of(kind, name).values | required
+            assert (
+                Component.of(kind, f"{name}:{entry['settings']}").values == Component.of(kind, name).values | required
+            )
     assert "bit_depth=2" in cli("list", "defences")[1]
 
 

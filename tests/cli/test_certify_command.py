@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from art_cl.certificates import exact
+from art_cl.certificates.linear import exact
 from art_cl.data.loading import load_source
 from art_cl.defences import CertifiedClassifier
 
@@ -13,7 +13,12 @@ def test_the_bare_command_keeps_the_classifier_that_it_certified(cli, tmp_path):
     status, out, _ = cli("certify", "--out", tmp_path)
     result = json.loads((tmp_path / "result.json").read_text())
     assert (status, list(result["spaces"])) == (0, ["source", "target", "mapped"])
-    for part in ("honest rows accepted", "certified accuracy", "Clean-only accuracy", "If the training rows are clean"):
+    for part in (
+        "honest samples accepted",
+        "certified accuracy",
+        "Clean-only accuracy",
+        "If the training samples are clean",
+    ):
         assert part in out
     for space in result["spaces"].values():
         for entry in space["budgets"]:
@@ -28,7 +33,7 @@ def test_the_bare_command_keeps_the_classifier_that_it_certified(cli, tmp_path):
         load_source("digits-parity", Path()).tasks,
     )
     assert (
-        np.mean(classifier.predict(task.x_test).argmax(1) == task.y_test) == result["spaces"]["mapped"]["test_accuracy"]
+        np.mean(classifier.predict(task.test.x).argmax(1) == task.test.y) == result["spaces"]["mapped"]["test_accuracy"]
     )
     assert (classifier.capacity, classifier.pipeline.classes) == (mapped["outside_rows"], ("even", "odd"))
 

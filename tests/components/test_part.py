@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from art_cl.components import Part, names
-from art_cl.components.syntax import split_part, split_sum, written
+from art_cl.components import Component, names
+from art_cl.components.syntax import split_component, split_sum, written
 from art_cl.errors import InputError
 from art_cl.learners import EWC
 
@@ -37,7 +37,7 @@ def own(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("address", ["own_parts.py:Mine", "own_parts:Mine"])
 def test_a_users_class_gets_typed_settings(own, address):
-    part = Part.of("learner", f"{address}:share=8/255, sizes=[1,2],loud=true,title=007,strength=3")
+    part = Component.of("learner", f"{address}:share=8/255, sizes=[1,2],loud=true,title=007,strength=3")
     learner = part.build()
     assert (learner.seen, learner.strength) == ((8 / 255, [1, 2], True, "007", 7), 3)
     assert part.summary == "Holds on."
@@ -62,27 +62,27 @@ def test_a_users_class_gets_typed_settings(own, address):
 )
 def test_faults_are_named(own, text, message):
     with pytest.raises(InputError, match=message):
-        Part.of("learner", text).build()
+        Component.of("learner", text).build()
 
 
 def test_a_run_keeps_its_own_arguments_to_itself():
     with pytest.raises(InputError, match="The run itself gives auto its eps"):
-        Part.of("attack", "auto:eps=0.5")
+        Component.of("attack", "auto:eps=0.5")
 
 
 @pytest.mark.parametrize(
     "given", [EWC(7), partial(EWC, strength=7), "art_cl.learners:EWC:strength=7", "EWC: Strength = 7"]
 )
 def test_every_way_to_give_a_built_in_part_is_the_same_run(given):
-    assert Part.of("learner", given).identity == Part.of("learner", "ewc:strength=7").identity
+    assert Component.of("learner", given).identity == Component.of("learner", "ewc:strength=7").identity
 
 
 @pytest.mark.parametrize("edited", ["own_parts.py", "neighbour.py"])
 def test_identity_follows_the_file_and_what_it_imports(own, edited):
-    before = Part.of("learner", "own_parts.py:Mine:title=a").identity
-    assert Part.of("learner", "own_parts.py:Mine:title=a").identity == before
+    before = Component.of("learner", "own_parts.py:Mine:title=a").identity
+    assert Component.of("learner", "own_parts.py:Mine:title=a").identity == before
     Path(edited).write_text(Path(edited).read_text() + "\nEDIT = 1\n")
-    assert Part.of("learner", "own_parts.py:Mine:title=a").identity != before
+    assert Component.of("learner", "own_parts.py:Mine:title=a").identity != before
 
 
 def test_a_package_adds_a_name_but_cannot_take_one(own, monkeypatch, cli):
@@ -90,8 +90,8 @@ def test_a_package_adds_a_name_but_cannot_take_one(own, monkeypatch, cli):
     monkeypatch.setattr(names, "entry_points", lambda group: [point for point in points if point.group == group])
     names.known_names.cache_clear()
     try:
-        assert Part.of("learner", "mine:title=a").build().seen[3] == "a"
-        assert Part.of("learner", "ewc").maker is EWC
+        assert Component.of("learner", "mine:title=a").build().seen[3] == "a"
+        assert Component.of("learner", "ewc").maker is EWC
         assert "Holds on." in cli("list", "learners")[1]
     finally:
         names.known_names.cache_clear()
@@ -101,4 +101,4 @@ def test_a_package_adds_a_name_but_cannot_take_one(own, monkeypatch, cli):
 def test_written_settings_read_back(settings):
     text = written("a+b/own.py:Mine", settings)
     assert split_sum(f"./{text}+replay") == [f"./{text}", "replay"]
-    assert split_part("learner", text) == ("a+b/own.py:Mine", {key: str(value) for key, value in settings.items()})
+    assert split_component("learner", text) == ("a+b/own.py:Mine", {key: str(value) for key, value in settings.items()})

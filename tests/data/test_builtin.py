@@ -10,8 +10,8 @@ from scipy.io import savemat
 from art_cl.data.benchmarks.rotated import ANGLES
 from art_cl.data.catalogue import DOWNLOADS
 from art_cl.data.loading import from_continuum, load_source, load_tasks
+from art_cl.data.sampling import stratified_split
 from art_cl.data.sources import verify
-from art_cl.data.splits import stratified_split
 from art_cl.errors import InputError
 
 IMAGES = np.random.default_rng(0).integers(256, size=(60, 28, 28), dtype=np.uint8)
@@ -36,8 +36,8 @@ def folder(tmp_path):
 def test_fellowship_shares_one_head_and_writes_nothing(folder):
     before = sorted(folder.rglob("*"))
     data = load_tasks("fellowship", folder)
-    assert [task.y_train.tolist() for task in data.tasks] == [LABELS.tolist()] * 3
-    np.testing.assert_allclose(data.tasks[2].x_test[:, 0], IMAGES / 255, atol=1e-7)
+    assert [task.train.y.tolist() for task in data.tasks] == [LABELS.tolist()] * 3
+    np.testing.assert_allclose(data.tasks[2].test.x[:, 0], IMAGES / 255, atol=1e-7)
     assert "official checksums" in data.notes[0]
     assert sorted(folder.rglob("*")) == before
 
@@ -51,13 +51,13 @@ def test_batched_transforms_give_continuums_own_samples(folder, name):
     scenario = Rotations(raw, list(ANGLES)) if name == "rotated" else Permutations(raw, nb_tasks=5, seed=0)
     ours = load_tasks(name, folder)
     assert ours.fingerprint == from_continuum(scenario, scenario).fingerprint
-    assert not np.array_equal(ours.tasks[0].x_train, ours.tasks[1].x_train)
+    assert not np.array_equal(ours.tasks[0].train.x, ours.tasks[1].train.x)
 
 
 def test_split_mnist_has_five_pairs(folder):
     data = load_tasks("split-mnist", folder)
-    assert [task.y_test.tolist() for task in data.tasks] == [[0, 1] * 6] * 5
-    np.testing.assert_allclose(data.tasks[4].x_train[1, 0], IMAGES[9] / 255, atol=1e-7)
+    assert [task.test.y.tolist() for task in data.tasks] == [[0, 1] * 6] * 5
+    np.testing.assert_allclose(data.tasks[4].train.x[1, 0], IMAGES[9] / 255, atol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["MNIST/raw/train-images-idx3-ubyte", "KMNIST/raw/t10k-labels-idx1-ubyte.gz"])
@@ -80,8 +80,8 @@ def test_imdb_reads_alike_from_the_archive_and_the_folder(tmp_path):
             (tmp_path / "loose/IMDB" / member.name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "loose/IMDB" / member.name).write_bytes(text)
     packed = load_source("imdb", tmp_path)
-    assert packed.tasks[0].x_train.tolist() == ["café train/neg/0_2", "café train/pos/1_9"]
-    assert packed.tasks[0].y_train.tolist() == [0, 1]
+    assert packed.tasks[0].train.x.tolist() == ["café train/neg/0_2", "café train/pos/1_9"]
+    assert packed.tasks[0].train.y.tolist() == [0, 1]
     assert load_source("imdb", tmp_path / "loose").fingerprint == packed.fingerprint
     assert dict(verify(tmp_path))[DOWNLOADS["imdb"][0]] == "unofficial"
     archive.write_bytes(archive.read_bytes()[:-4])
@@ -93,10 +93,10 @@ def test_svhn_counts_ten_as_zero(tmp_path):
     x = np.random.default_rng(0).integers(256, size=(32, 32, 3, 3), dtype=np.uint8)
     for file in DOWNLOADS["svhn"]:
         savemat(tmp_path / file.path, {"X": x, "y": np.array([[10], [7], [1]], dtype=np.uint8)})
-    assert load_source("svhn", tmp_path).tasks[0].y_train.tolist() == [0, 7, 1]
+    assert load_source("svhn", tmp_path).tasks[0].train.y.tolist() == [0, 7, 1]
     (task,) = load_source("svhn17", tmp_path).tasks
-    assert task.y_train.tolist() == [1, 0]
-    np.testing.assert_allclose(task.x_train[0, 2], x[:, :, 2, 1] / 255, atol=1e-7)
+    assert task.train.y.tolist() == [1, 0]
+    np.testing.assert_allclose(task.train.x[0, 2], x[:, :, 2, 1] / 255, atol=1e-7)
 
 
 def test_splits_keep_the_classes_in_proportion():
@@ -108,13 +108,13 @@ def test_splits_keep_the_classes_in_proportion():
 
 def test_a_holdout_never_touches_the_test_rows(digits):
     full, (held, *_) = digits.tasks[0], digits.reduced(200, holdout=True).tasks
-    training, scored = ({row.tobytes() for row in x} for x in (held.x_train, held.x_test))
-    assert len(held.y_train) == 200
+    training, scored = ({row.tobytes() for row in x} for x in (held.train.x, held.test.x))
+    assert len(held.train) == 200
     assert not training & scored
-    assert scored <= {row.tobytes() for row in full.x_train}
+    assert scored <= {row.tobytes() for row in full.train.x}
 
 
 def test_real_files_are_whole(real_data):
     assert {state for file, state in verify(real_data) if file.is_idx} == {"ok"}
     (task,) = load_source("mnist17", real_data).tasks
-    assert (task.x_train.shape, len(task.y_test)) == ((13007, 1, 28, 28), 2163)
+    assert (task.train.x.shape, len(task.test)) == ((13007, 1, 28, 28), 2163)

@@ -10,7 +10,7 @@ from art_cl import AttackSpec
 from art_cl.data.loading import load_tasks
 from art_cl.data.sources import verify
 from art_cl.errors import InputError
-from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.models.config import ModelConfig
 
 PIXELS = np.random.default_rng(0).integers(256, size=(100, 3072), dtype=np.uint8)
 LABELS = np.arange(100, dtype=np.uint8)
@@ -34,11 +34,11 @@ def test_the_binary_release(tmp_path, packed, classes, inner, tasks):
         with tarfile.open(folder.with_name(f"cifar-{classes}-binary.tar.gz"), "w:gz") as archive:
             archive.add(folder, inner)
     data, each = load_tasks(f"split-cifar{classes}", tmp_path, scenario="class"), classes // tasks
-    assert [set(task.y_test) for task in data.tasks] == [set(range(n * each, (n + 1) * each)) for n in range(tasks)]
-    np.testing.assert_allclose(data.tasks[1].x_test[0].ravel(), PIXELS[each] / 255, atol=1e-7)
+    assert [set(task.test.y) for task in data.tasks] == [set(range(n * each, (n + 1) * each)) for n in range(tasks)]
+    np.testing.assert_allclose(data.tasks[1].test.x[0].ravel(), PIXELS[each] / 255, atol=1e-7)
     assert "official checksums" in data.notes[0]
     spec = AttackSpec(dataset=f"split-cifar{classes}", scenario="class")
-    weights = Blueprint.of(spec, spec.preset, data).build(0).classifier.model.parameters()
+    weights = ModelConfig.of(spec, spec.preset, data).build(0).first.model.parameters()
     assert sum(weight.numel() for weight in weights) == 1_093_140 + 161 * classes  # as in GEM's paper
 
 
@@ -62,4 +62,4 @@ def test_torchvisions_pickles_are_read_only_under_the_official_checksums(tmp_pat
     for name in ("train", "test"):
         monkeypatch.setattr(datasets.CIFAR100, f"{name}_list", [[name, hashlib.md5(content).hexdigest()]])
     data = load_tasks("split-cifar100", tmp_path, scenario="task")
-    assert (data.tasks[9].y_train.tolist(), data.notes) == (list(range(90, 100)), ())
+    assert (data.tasks[9].train.y.tolist(), data.notes) == (list(range(90, 100)), ())

@@ -52,7 +52,7 @@ def test_a_class_absent_from_one_task_keeps_every_index():
         [(x, ["cat", "dog", "eel"], x, ["Cat", "dog ", "eel"]), (x, ["eel", "eel", "cat"], x, ["eel"] * 3)]
     )
     assert data.classes == ("cat", "dog", "eel")
-    assert data.tasks[1].y_train.tolist() == [2, 2, 0]
+    assert data.tasks[1].train.y.tolist() == [2, 2, 0]
     assert from_arrays([(x, ["a", "A", "b"], x, ["a", "A", "b"])]).classes == ("A", "a", "b")
 
 
@@ -62,15 +62,15 @@ def test_the_scale_is_stated_or_asked_for(tmp_path, digits):
     for folder in (levels, centred):
         with pytest.raises(InputError, match="--input-range"):
             read(folder)
-    assert read(levels, input_range=(0, 16)).tasks[0].x_train.max() == 1
+    assert read(levels, input_range=(0, 16)).tasks[0].train.x.max() == 1
     np.testing.assert_allclose(
-        read(centred, input_range=(-1, 1)).tasks[1].x_test, digits.tasks[1].x_test[:120], atol=1e-6
+        read(centred, input_range=(-1, 1)).tasks[1].test.x, digits.tasks[1].test.x[:120], atol=1e-6
     )
     with pytest.raises(InputError, match="outside --input-range"):
         read(levels, input_range=(0, 8))
     x = np.array([[10.0, -1, 7], [30, 1, 7]])
     table = from_arrays([(x, [0, 1], 2 * x, [0, 1])])
-    assert table.tasks[0].x_train.tolist() == [[0, 0, 0], [1, 1, 0]]
+    assert table.tasks[0].train.x.tolist() == [[0, 0, 0], [1, 1, 0]]
     assert "each feature's own range" in table.scale
 
 
@@ -106,7 +106,7 @@ def test_tasks_of_other_shapes_or_keys_are_named(tmp_path, digits):
 
 def image_tasks(folder, digits, parts=("train", "test"), **options):
     for number, task in enumerate(digits.tasks[:2], 1):
-        for part, x, y in zip(parts, task[::2], task[1::2], strict=True):
+        for part, (x, y) in zip(parts, (task.train.xy, task.test.xy), strict=True):
             write_images(folder / f"task{number}" / part, x[:30], y[:30], **options)
     return folder
 
@@ -143,7 +143,7 @@ def test_images_of_mixed_sizes_and_colours(tmp_path, digits):
     data = read(tmp_path)
     assert data.input_shape == (3, 8, 8)
     assert "1 of 121 images were resized to 8×8." in data.notes
-    np.testing.assert_allclose(data.tasks[1].x_train[0].mean(axis=(1, 2)), [1, 0, 0], atol=0.02)
+    np.testing.assert_allclose(data.tasks[1].train.x[0].mean(axis=(1, 2)), [1, 0, 0], atol=0.02)
     assert read(tmp_path, image_size=4).input_shape == (3, 4, 4)
     (tmp_path / "task2/train/0/b.png").write_text("not an image")
     with pytest.raises(InputError, match=r"b\.png cannot be read as an image"):
@@ -151,10 +151,10 @@ def test_images_of_mixed_sizes_and_colours(tmp_path, digits):
 
 
 def test_a_source_without_a_test_part_is_split(tmp_path, digits):
-    write_images(tmp_path, digits.tasks[0].x_train[:80], np.arange(80) % 2)
+    write_images(tmp_path, digits.tasks[0].train.x[:80], np.arange(80) % 2)
     data = load_source(str(tmp_path), tmp_path)
-    assert np.bincount(data.tasks[0].y_test).tolist() == [10, 10]
-    assert data.tasks[0].x_train.max() == 1
+    assert np.bincount(data.tasks[0].test.y).tolist() == [10, 10]
+    assert data.tasks[0].train.x.max() == 1
 
 
 def test_data_past_the_limit_are_refused(tmp_path, digits, monkeypatch):

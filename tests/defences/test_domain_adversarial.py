@@ -13,8 +13,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from art_cl.data.loading import load_source
 from art_cl.defences import CertifiedClassifier, DomainAdversarialDefence, SphereSlabFilter
+from art_cl.defences.domain_adversarial.words import vocabulary_of, word_counts
 from art_cl.defences.map_training import MapSettings
-from art_cl.defences.words import vocabulary_of, word_counts
 from art_cl.errors import InputError
 from helpers import SHAPE, blobs, flat_weights, make_classifier
 
@@ -23,9 +23,9 @@ PARITY, ONES_AND_SEVENS, DIGITS = (
 )
 
 
-def fitted(x=PARITY.x_train, y=PARITY.y_train, target=ONES_AND_SEVENS, steps=200, **options):
+def fitted(x=PARITY.train.x, y=PARITY.train.y, target=ONES_AND_SEVENS, steps=200, **options):
     options = {"budget": 0.1, "norm_cap": 4, "settings": MapSettings(steps, lr=3e-3), "device": "cpu"} | options
-    defence = DomainAdversarialDefence(x_target=target.x_train, y_target=target.y_train, **options)
+    defence = DomainAdversarialDefence(x_target=target.train.x, y_target=target.train.y, **options)
     defence.fit(x, y)
     return defence
 
@@ -36,25 +36,25 @@ def defence():
 
 
 def test_predicts_without_labels_and_certifies_what_it_predicts(defence):
-    classifier = defence(PARITY.x_train, None)
-    right = classifier.predict(PARITY.x_test).argmax(1) == PARITY.y_test
-    certificate = classifier.certify(PARITY.x_test, PARITY.y_test)
+    classifier = defence(PARITY.train.x, None)
+    right = classifier.predict(PARITY.test.x).argmax(1) == PARITY.test.y
+    certificate = classifier.certify(PARITY.test.x, PARITY.test.y)
     assert isinstance(classifier, PyTorchClassifier)
     assert certificate.test_accuracy == right.mean() > 0.9
     assert right[certificate.budgets[0].certified].all()
     assert certificate.budgets[0].certified_accuracy > 0.85
 
 
-def test_mapped_rows_look_like_their_target_class(defence):
-    mapped = defence().pipeline.features(PARITY.x_test)
+def test_mapped_samples_look_like_their_target_class(defence):
+    mapped = defence().pipeline.features(PARITY.test.x)
     for label in (0, 1):
-        own, other = (ONES_AND_SEVENS.x_train[ONES_AND_SEVENS.y_train == c].mean(0).ravel() for c in (label, 1 - label))
-        centre = mapped[PARITY.y_test == label].mean(0)
+        own, other = (ONES_AND_SEVENS.train.x[ONES_AND_SEVENS.train.y == c].mean(0).ravel() for c in (label, 1 - label))
+        centre = mapped[PARITY.test.y == label].mean(0)
         assert np.linalg.norm(centre - own) < 0.4 * np.linalg.norm(centre - other)
 
 
 def test_gradients_are_those_of_the_predicting_function(defence):
-    classifier, x = defence(), PARITY.x_test[:40]
+    classifier, x = defence(), PARITY.test.x[:40]
     np.testing.assert_allclose(classifier.model(torch.tensor(x).double()), classifier.predict(x), atol=1e-5)
     assert classifier.class_gradient(x).shape == (40, 2, *SHAPE)
     row, direction = x[np.abs(classifier.predict(x)[:, 0]).argmin()][None].astype(float), np.random.normal(size=SHAPE)
@@ -68,8 +68,8 @@ def test_gradients_are_those_of_the_predicting_function(defence):
     assert np.mean(classifier.predict(moved).argmax(1) != classifier.predict(x).argmax(1)) > 0.3
 
 
-def test_outside_rows_never_pass_the_budget_or_flip_a_certified_row(defence):
-    classifier, (x, y) = defence(), PARITY[2:]
+def test_outside_samples_never_pass_the_budget_or_flip_a_certified_sample(defence):
+    classifier, (x, y) = defence(), PARITY.test.xy
     (found,), before = classifier.certify(x, y).budgets, classifier.predict(x)
     for labels in (1 - y, y, y):
         classifier.fit(x, labels)
@@ -81,7 +81,7 @@ def test_outside_rows_never_pass_the_budget_or_flip_a_certified_row(defence):
 
 
 def test_saved_and_copied_classifiers_keep_what_was_spent(defence, tmp_path):
-    classifier, (x, y) = defence(), PARITY[2:]
+    classifier, (x, y) = defence(), PARITY.test.xy
     classifier.fit(x[:30], y[:30])
     classifier.save("defence", tmp_path)
     twins = [
@@ -108,14 +108,16 @@ def test_nothing_is_learnt_from_the_heads_share():
 
 def test_shuffled_labels_certify_no_better_than_chance():
     rng = np.random.default_rng(0)
-    certificate = fitted(y=rng.permutation(PARITY.y_train))().certify(
-        PARITY.x_test, rng.permutation(PARITY.y_test), [0, 0.1]
+    certificate = fitted(y=rng.permutation(PARITY.train.y))().certify(
+        PARITY.test.x, rng.permutation(PARITY.test.y), [0, 0.1]
     )
     assert max(entry.certified_interval[0] for entry in certificate.budgets) < 0.51
 
 
 def test_ten_classes():
-    certificate = fitted(*DIGITS[:2], DIGITS, steps=150, norm_cap=30)().certify(*DIGITS[2:], [0.003], test_rows=40)
+    certificate = fitted(*DIGITS.train.xy, DIGITS, steps=150, norm_cap=30)().certify(
+        *DIGITS.test.xy, [0.003], test_rows=40
+    )
     assert certificate.test_accuracy > 0.85
     assert certificate.budgets[0].certified_accuracy > 0.6
 
@@ -139,9 +141,9 @@ def test_texts_stay_sparse_and_use_the_map_shares_words(tmp_path, mapped):
 
 def test_a_given_target_classifier_teaches_and_is_left_alone():
     judge = make_classifier(model=torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 2)), nb_classes=2)
-    judge.fit(*ONES_AND_SEVENS[:2])
+    judge.fit(*ONES_AND_SEVENS.train.xy)
     before = flat_weights(judge)
-    taught, default = (fitted(steps=20, classifier=given).pipeline.features(PARITY.x_test) for given in (judge, None))
+    taught, default = (fitted(steps=20, classifier=given).pipeline.features(PARITY.test.x) for given in (judge, None))
     assert not np.allclose(taught, default)
     assert torch.equal(flat_weights(judge), before)
 
@@ -150,7 +152,7 @@ def test_bad_input():
     x, y = blobs(40)
     for arguments, message in [
         ((x, 0 * y), "one class only"),
-        ((x, np.arange(40) < 3), "Class 1 has too few training rows"),
+        ((x, np.arange(40) < 3), "Class 1 has too few training samples"),
         (blobs(40, 3), r"more classes \(3\) than the target \(2\)"),
         ((np.where(x == x.max(), np.nan, x), y), "NaN"),
     ]:

@@ -4,15 +4,14 @@ import torch
 from art.defences.detector.poison import ActivationDefence, SpectralSignatureDefense
 from sklearn.linear_model import Ridge
 
-from art_cl.components import Part
-from art_cl.defences import Site, Suspects
+from art_cl.components import Component
+from art_cl.defences import InputSpec, Suspects
 from art_cl.defences.filters import roni
 from art_cl.defences.filters.detectors import detect
-from art_cl.estimators.model import SingleNetwork
 from helpers import SHAPE, blobs, make_classifier, rows
 
 
-def test_roni_in_closed_form_is_refitting_row_by_row():
+def test_roni_in_closed_form_is_refitting_sample_by_sample():
     x, y = blobs(50, 3, features=30, spread=3)
     y = np.eye(3)[y]
 
@@ -30,12 +29,12 @@ def test_roni_in_closed_form_is_refitting_row_by_row():
 @pytest.mark.parametrize("name", ["roni", "sphere-slab", "domain-adversarial"])
 def test_filters_drop_flipped_labels_far_more_than_honest_ones(name, digits):
     task = digits.tasks[0]
-    flipped = np.arange(len(task.y_test)) < 100
-    labels = np.where(flipped, (task.y_test + 3) % 10, task.y_test)
+    flipped = np.arange(len(task.test)) < 100
+    labels = np.where(flipped, (task.test.y + 3) % 10, task.test.y)
     kept = (
-        Part.of("defence", name)
-        .build(site=Site(SHAPE, 10, "cpu"))
-        .keep(Suspects(task.x_test, labels, task.x_train[:300], task.y_train[:300], None))
+        Component.of("defence", name)
+        .build(input_spec=InputSpec(SHAPE, 10, "cpu"))
+        .keep(Suspects(task.test.x, labels, task.train.x[:300], task.train.y[:300], None))
     )
     assert kept[~flipped].mean() > 0.5
     assert kept[flipped].mean() < kept[~flipped].mean() - 0.25
@@ -44,7 +43,7 @@ def test_filters_drop_flipped_labels_far_more_than_honest_ones(name, digits):
 def test_features_are_what_the_last_layer_reads():
     classifier, (x, _) = make_classifier(model="cnn"), rows(600)
     np.testing.assert_allclose(
-        SingleNetwork(classifier, None).features(x), classifier.model[:-1](torch.tensor(x)).detach(), atol=1e-6
+        classifier.continual.features(x), classifier.model[:-1](torch.tensor(x)).detach(), atol=1e-6
     )
 
 

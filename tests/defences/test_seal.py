@@ -1,4 +1,4 @@
-"""A certified row stays right, whatever comes later."""
+"""A certified sample stays right, whatever comes later."""
 
 import copy
 import pickle
@@ -20,10 +20,10 @@ from art_cl.data.sources import small_digits
 from art_cl.defences import SealedClassifier
 from art_cl.errors import InputError, RunError
 from art_cl.learners import EWC, SI, Prototypes, Replay, Ridge
-from helpers import LEARNERS, MODELS, blobs, learner_called, make_classifier
+from helpers import LEARNERS, MODELS, arrays, blobs, learner_called, make_classifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:Older seals cost")
-X, Y, X_TEST, Y_TEST = small_digits()
+X, Y, X_TEST, Y_TEST = arrays(small_digits())
 
 
 def sealed(learner=None, model="mlp", rows=slice(600), cover=None, **options):
@@ -46,15 +46,15 @@ def trained(name, model):
 @given(
     st.sampled_from(LEARNERS),
     st.sampled_from(["mlp", "cnn"]),
-    st.lists(st.sampled_from(["the certified rows", "noise", "huge values"]), min_size=1, max_size=2),
+    st.lists(st.sampled_from(["the certified samples", "noise", "huge values"]), min_size=1, max_size=2),
     st.integers(1, 9),
 )
-def test_no_later_data_change_a_certified_row(name, model, later_tasks, shift):
+def test_no_later_data_change_a_certified_sample(name, model, later_tasks, shift):
     classifier = copy.deepcopy(trained(name, model))
     certified, before = classifier.certified(X_TEST, Y_TEST), classifier.predict(X_TEST)
     noise = np.random.default_rng(shift).normal(size=X_TEST.shape).astype(np.float32)
     for kind in later_tasks:
-        x = {"the certified rows": X_TEST, "noise": noise, "huge values": 1e6 * noise}[kind]
+        x = {"the certified samples": X_TEST, "noise": noise, "huge values": 1e6 * noise}[kind]
         classifier.fit_task(x, (Y_TEST + shift) % 10, batch_size=150, nb_epochs=2)
     assert_still_right(classifier, certified)
     np.testing.assert_allclose(classifier.predict(X_TEST)[certified], before[certified], atol=1e-4)
@@ -65,9 +65,9 @@ def test_the_live_model_learns_as_it_would_without_seals(digits):
     inside, alone = sealed(SI(), "cnn"), make_classifier(SI(), "cnn", lr=0.01)
     alone.fit_task(X[:600], Y[:600], batch_size=64, nb_epochs=6)
     for classifier in (inside, alone):
-        classifier.fit_task(*digits.tasks[2][:2], nb_epochs=2)
+        classifier.fit_task(*digits.tasks[2].train.xy, nb_epochs=2)
     np.testing.assert_array_equal(inside.classifier.predict(X_TEST), alone.predict(X_TEST))
-    assert np.mean(inside.sealed_by(digits.tasks[2].x_test) == 1) < 0.05 > inside.price
+    assert np.mean(inside.sealed_by(digits.tasks[2].test.x) == 1) < 0.05 > inside.price
 
 
 def test_later_preprocessing_classes_and_wrapping_reach_no_seal_and_survive_a_file(tmp_path):
@@ -92,21 +92,21 @@ def test_later_preprocessing_classes_and_wrapping_reach_no_seal_and_survive_a_fi
         classifier.save("sealed", tmp_path)
 
 
-def test_copies_and_files_continue_alike_and_hold_no_row(digits, tmp_path):
+def test_copies_and_files_continue_alike_and_hold_no_sample(digits, tmp_path):
     original = sealed(EWC(), "cnn")
     original.save("sealed", tmp_path)
     loaded = SealedClassifier(make_classifier(EWC(), "cnn"), cover=0.5)
     loaded.load("sealed", tmp_path)
     twins = [original, loaded, copy.deepcopy(original), pickle.loads(pickle.dumps(original))]
     for twin in twins:
-        twin.fit_task(*digits.tasks[1][:2], nb_epochs=1)
+        twin.fit_task(*digits.tasks[1].train.xy, nb_epochs=1)
     for twin in twins:
-        np.testing.assert_array_equal(twin.predict(digits.tasks[1].x_test), original.predict(digits.tasks[1].x_test))
+        np.testing.assert_array_equal(twin.predict(digits.tasks[1].test.x), original.predict(digits.tasks[1].test.x))
     content = (tmp_path / "sealed").read_bytes()
     assert not any(row.astype(kind).tobytes() in content for row in X[:600] for kind in (np.float32, np.float64))
 
 
-def test_a_seal_leaves_the_learners_rows_behind(tmp_path):
+def test_a_seal_leaves_the_learners_samples_behind(tmp_path):
     sealed(Replay(50)).save("sealed", tmp_path)
     state = load_checkpoint(tmp_path / "sealed", "sealed classifier")
     row = state["classifier"]["learner"]["kept"]["x"][0].numpy().tobytes()
@@ -142,7 +142,7 @@ def on_the_border(inside, outside, is_inside):
     return inside[None]
 
 
-def test_a_row_on_a_regions_border_is_not_certified():
+def test_a_sample_on_a_regions_border_is_not_certified():
     classifier = sealed()
     row = np.argmax(classifier.certified(X_TEST, Y_TEST))
     border = on_the_border(X_TEST[row].astype(float), X_TEST[row] + np.eye(8), classifier.sealed_by)
@@ -169,7 +169,7 @@ def test_scenarios(scenario, least):
     assert (certified == right).all() == (scenario == "task")
 
 
-def test_a_model_trained_elsewhere_is_sealed_from_its_rows_and_a_seal_can_be_lifted():
+def test_a_model_trained_elsewhere_is_sealed_from_its_samples_and_a_seal_can_be_lifted():
     classifier = SealedClassifier(make_classifier(SI(), sealed().classifier.model, lr=0.01))
     classifier.seal(X[:600])
     certified = classifier.certified(X_TEST, Y_TEST)
@@ -185,8 +185,8 @@ def test_a_model_trained_elsewhere_is_sealed_from_its_rows_and_a_seal_can_be_lif
 def test_gradients_are_those_of_whatever_answers(digits):
     classifier = sealed(preprocessing=(0.3, 0.5))
     first = copy.deepcopy(classifier.classifier)
-    classifier.fit(*digits.tasks[2][:2], nb_epochs=2)
-    x, y = np.concatenate([X_TEST[:10], digits.tasks[2].x_test[:10]]), np.eye(10)[np.tile(Y_TEST[:10], 2)]
+    classifier.fit(*digits.tasks[2].train.xy, nb_epochs=2)
+    x, y = np.concatenate([X_TEST[:10], digits.tasks[2].test.x[:10]]), np.eye(10)[np.tile(Y_TEST[:10], 2)]
     is_sealed = classifier.sealed_by(x) == 1
     assert 5 < is_sealed.sum() < 15
     for gradient in (lambda one: one.loss_gradient(x, y), lambda one: one.class_gradient(x, 3)):
@@ -198,12 +198,12 @@ def test_gradients_are_those_of_whatever_answers(digits):
     assert np.mean(classifier.predict(evading).argmax(1) == Y_TEST) < 0.5
 
 
-def test_auto_counts_only_the_rows_outside_the_seal(digits):
+def test_auto_counts_only_the_samples_outside_the_seal(digits):
     classifier = sealed(SI(), cover=0.7)
     x, y = X[600:], Y[600:]  # unseen, so that more than a handful lie outside
     attack = AutoPoisoningAttack(classifier, x, y, percent_poison=0.3, victim_batch_size=64, spared=1, seed=0)
-    attack.poison(*digits.tasks[2][:2])
-    assert "unsealed rows" in [trial.attack for trial in attack.trials]
+    attack.poison(*digits.tasks[2].train.xy)
+    assert "unsealed samples" in [trial.attack for trial in attack.trials]
     assert 0 < attack.chosen.damage <= np.mean(classifier.sealed_by(x) == 0)
 
 
@@ -274,7 +274,7 @@ class Borrowing(nn.Linear):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rows": [0, 1, 2] * 30}, "20 distinct training rows, and the task has 3"),
+        ({"rows": [0, 1, 2] * 30}, "20 distinct training samples, and the task has 3"),
         ({"postprocessing_defences": GaussianNoise()}, "depends on chance"),
         ({"preprocessing_defences": GaussianAugmentation(0.1, False, apply_predict=True)}, "depends on chance"),
         ({"model": nn.Sequential(nn.BatchNorm2d(1, track_running_stats=False), MODELS["mlp"]())}, "rest of its batch"),
@@ -313,7 +313,7 @@ def test_bad_settings(make, message):
 
 
 @pytest.mark.gpu
-def test_gpu_answers_every_row_that_the_cpu_certified(tmp_path):
+def test_gpu_answers_every_sample_that_the_cpu_certified(tmp_path):
     on_cpu, on_gpu = sealed(model="cnn"), SealedClassifier(make_classifier(model="cnn", device="cuda"))
     on_cpu.save("sealed", tmp_path)
     on_gpu.load("sealed", tmp_path)

@@ -99,10 +99,10 @@ def test_batches(count, drop_last, sizes):
         (lambda x, y: (x, y / 2), "whole numbers"),
         (lambda x, y: (x, 2 * np.eye(10)[y]), "one-hot"),
         (lambda x, y: (x, y.astype(str)), "numbers"),
-        (lambda x, y: (x[:0], y[:0]), "no rows"),
+        (lambda x, y: (x[:0], y[:0]), "no samples"),
     ],
 )
-def test_bad_rows_are_refused_before_training(spoil, message):
+def test_bad_samples_are_refused_before_training(spoil, message):
     classifier = make_classifier()
     before = flat_weights(classifier)
     with pytest.raises(InputError, match=message):

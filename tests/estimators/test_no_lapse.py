@@ -84,8 +84,8 @@ def test_a_users_own_loop_equals_fit():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"learner": Replay()}, "needs the rows of each step"),
-        ({"learner": L2(), "scenario": "class"}, "each row's head"),
+        ({"learner": Replay()}, "needs the samples of each step"),
+        ({"learner": L2(), "scenario": "class"}, "each sample's head"),
     ],
 )
 def test_a_loop_that_the_learner_cannot_serve_is_refused(options, message):

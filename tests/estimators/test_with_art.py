@@ -92,27 +92,29 @@ def test_postprocessors():
 
 
 def test_si_integrates_across_a_trainers_many_calls():
-    whole, pieces = (make_classifier(SI(), optimizer=torch.optim.SGD, lr=0.1) for _ in range(2))
+    whole, jobs = (make_classifier(SI(), optimizer=torch.optim.SGD, lr=0.1) for _ in range(2))
     whole.fit_task(*rows(), batch_size=40, nb_epochs=3)
     for _ in range(3):
-        pieces.fit(*rows(), batch_size=40, nb_epochs=1, verbose=False, validation_data=None)
-    pieces.end_task(*rows())
-    torch.testing.assert_close(pieces.learner.importance, whole.learner.importance)
+        jobs.fit(*rows(), batch_size=40, nb_epochs=1, verbose=False, validation_data=None)
+    jobs.end_task(*rows())
+    torch.testing.assert_close(jobs.learner.importance, whole.learner.importance)
 
 
 @pytest.mark.parametrize("name", [None, "chain"])
 def test_pgd_breaks_it_and_gradients_have_their_shapes(name, digits):
     task, classifier = digits.tasks[0], make_classifier(SI(), preprocessing_defences=name and PREPROCESSORS[name]())
-    classifier.fit_task(task.x_train[:500], task.y_train[:500], batch_size=32)
-    task = task._replace(x_test=task.x_test[:50], y_test=task.y_test[:50])
-    moved = ProjectedGradientDescent(classifier, eps=0.3, eps_step=0.1, max_iter=5, verbose=False).generate(task.x_test)
-    assert accuracy(classifier, task._replace(x_test=moved)) < accuracy(classifier, task) - 0.4
-    assert classifier.class_gradient(task.x_test).shape == (50, 10, 1, 8, 8)
+    classifier.fit_task(task.train.x[:500], task.train.y[:500], batch_size=32)
+    task = task._replace(test=task.test.take(slice(50)))
+    moved = ProjectedGradientDescent(classifier, eps=0.3, eps_step=0.1, max_iter=5, verbose=False).generate(task.test.x)
+    assert (
+        accuracy(classifier, task._replace(test=task.test.with_x(lambda _: moved))) < accuracy(classifier, task) - 0.4
+    )
+    assert classifier.class_gradient(task.test.x).shape == (50, 10, 1, 8, 8)
 
 
 @pytest.mark.parametrize("detector", [ActivationDefence, SpectralSignatureDefense])
 def test_activation_detectors_act_and_leave_the_memory_alone(detector, digits):
-    (x, y), classifier = digits.tasks[0][:2], make_classifier(SI())
+    (x, y), classifier = digits.tasks[0].train.xy, make_classifier(SI())
     classifier.fit_task(x, y, batch_size=64)
     planted = np.flatnonzero(y == 0)[:15]
     memory, y = copy.deepcopy(classifier.learner.importance), np.where(np.isin(np.arange(len(y)), planted), 1, y)
@@ -127,7 +129,7 @@ def test_activation_detectors_act_and_leave_the_memory_alone(detector, digits):
 
 @pytest.mark.parametrize(("strength", "rejects"), [(0, True), (1e3, False)])
 def test_roni_refits_copies_under_the_penalty(strength, rejects):
-    """The trusted rows contradict the suspects, so refitting does harm unless the penalty holds the weights."""
+    """The trusted samples contradict the suspects, so refitting does harm unless the penalty holds the weights."""
     x, y = rows(10)
     x, one_hot = x.reshape(10, -1), np.eye(10)[y]
     classifier = make_classifier(L2(strength), mlp((64,), 10, 32), input_shape=(64,))
@@ -158,13 +160,13 @@ def test_deep_partition_ensemble(digits):
             ensemble = DeepPartitionEnsemble(
                 make_classifier(L2(strength)), ensemble_size=3, channels_first=True, clip_values=(0, 1)
             )
-        ensemble.fit(*digits.tasks[0][:2], batch_size=32, nb_epochs=8)
+        ensemble.fit(*digits.tasks[0].train.xy, batch_size=32, nb_epochs=8)
         assert accuracy(ensemble, digits.tasks[0]) > 0.8
         for member in ensemble.classifiers:
-            member.end_task(*digits.tasks[0][:2])
+            member.end_task(*digits.tasks[0].train.xy)
         before = torch.stack([flat_weights(member) for member in ensemble.classifiers])
         assert not torch.equal(before[0], before[1])
-        ensemble.fit(*digits.tasks[2][:2], batch_size=32, nb_epochs=2)
+        ensemble.fit(*digits.tasks[2].train.xy, batch_size=32, nb_epochs=2)
         return (torch.stack([flat_weights(member) for member in ensemble.classifiers]) - before).norm()
 
     assert second_task_drift(100) < 0.2 * second_task_drift(0)

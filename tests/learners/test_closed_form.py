@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge as OutsideRidge
 from sklearn.neighbors import NearestCentroid
 
 from art_cl import AttackSpec, AuditSpec, run_attack
-from art_cl.attacks import AutoPoisoningAttack, BrainWashAttack, RehearsalAttack, TaskTargetedPoisoningAttack
+from art_cl.attacks import AutoPoisoningAttack, BrainWashAttack, LookaheadAttack, TaskTargetedPoisoningAttack
 from art_cl.errors import InputError
 from art_cl.learners import Prototypes, Replay, Ridge
 from art_cl.learners.closed_form import solved_head
@@ -20,8 +20,8 @@ SOLVERS = [lambda: Ridge(200), Prototypes, lambda: Prototypes(0.1)]
 def taught(learner, task, **options):
     classifier = make_classifier(learner, **{"model": linear(SHAPE, 10), "scenario": "class"} | options)
     for classes in ((0, 1, 2, 3), (4, 5, 6), (7, 8, 9)):
-        own = np.isin(task.y_train, classes)
-        classifier.fit_task(task.x_train[own], task.y_train[own], nb_epochs=2)
+        own = np.isin(task.train.y, classes)
+        classifier.fit_task(task.train.x[own], task.train.y[own], nb_epochs=2)
     return classifier
 
 
@@ -33,17 +33,17 @@ def test_ridge_equals_fitting_all_tasks_at_once(digits):
     task = digits.tasks[0]
     classifier = taught(Ridge(200, ridge=0.5), task)
     projection = solved_head(classifier.model).projection.numpy()
-    train, test = (np.maximum(0, unit(classifier, x) @ projection) / 10 for x in (task.x_train, task.x_test))
-    expected = OutsideRidge(0.5, fit_intercept=False).fit(train, np.eye(10)[task.y_train]).predict(test)
-    np.testing.assert_allclose(classifier.predict(task.x_test) / 10, expected, atol=1e-4)
+    train, test = (np.maximum(0, unit(classifier, x) @ projection) / 10 for x in (task.train.x, task.test.x))
+    expected = OutsideRidge(0.5, fit_intercept=False).fit(train, np.eye(10)[task.train.y]).predict(test)
+    np.testing.assert_allclose(classifier.predict(task.test.x) / 10, expected, atol=1e-4)
     assert accuracy(classifier, task) > 0.95
 
 
 def test_prototypes_answer_the_nearest_mean(digits):
     task = digits.tasks[0]
     classifier = taught(Prototypes(), task)
-    outside = NearestCentroid().fit(unit(classifier, task.x_train), task.y_train)
-    assert np.array_equal(classifier.predict(task.x_test).argmax(1), outside.predict(unit(classifier, task.x_test)))
+    outside = NearestCentroid().fit(unit(classifier, task.train.x), task.train.y)
+    assert np.array_equal(classifier.predict(task.test.x).argmax(1), outside.predict(unit(classifier, task.test.x)))
 
 
 @pytest.mark.parametrize("make", SOLVERS)
@@ -61,17 +61,17 @@ def test_a_body_learns_the_first_task_and_then_stays(make, tmp_path):
     loaded = make_classifier(make(), model="cnn")
     loaded.load("saved", tmp_path)
     assert np.array_equal(loaded.predict(rows()[0]), classifier.predict(rows()[0]))
-    assert classifier.clone_for_refitting().takes_steps
+    assert classifier.clone_for_refitting().continual.first.takes_steps
 
 
 @pytest.mark.parametrize("make", SOLVERS)
 def test_auto_differentiates_through_the_solution(make, digits):
-    (x, y, x_test, y_test), coming = digits.tasks[0], digits.tasks[2]
-    old, new = np.flatnonzero(y < 5)[:50], np.flatnonzero(coming.y_train >= 5)[:150]
+    (x, y), (x_test, y_test), coming = digits.tasks[0].train.xy, digits.tasks[0].test.xy, digits.tasks[2]
+    old, new = np.flatnonzero(y < 5)[:50], np.flatnonzero(coming.train.y >= 5)[:150]
     victim = make_classifier(make(), model=linear(SHAPE, 10), scenario="class")
     victim.fit_task(x[old], y[old])
     attack = AutoPoisoningAttack(victim, x[old], y[old], 0.5, eps=0.5, spared=1, seed=0)
-    clean = coming.x_train[new], coming.y_train[new]
+    clean = coming.train.x[new], coming.train.y[new]
     left = []
     for task in (clean, attack.poison(*clean)):
         twin = copy.deepcopy(victim)
@@ -88,7 +88,7 @@ def test_a_run_chooses_the_model_and_the_attack_that_suit_it():
     assert result.attacker_knew["importances"] == "the victim's"
 
 
-@pytest.mark.parametrize("attack", [TaskTargetedPoisoningAttack, RehearsalAttack, BrainWashAttack])
+@pytest.mark.parametrize("attack", [TaskTargetedPoisoningAttack, LookaheadAttack, BrainWashAttack])
 def test_an_attack_that_follows_training_steps_is_refused(attack):
     with pytest.raises(InputError, match="use auto"):
         attack(make_classifier(Ridge(20)), *rows())

@@ -27,7 +27,7 @@ def task_one_after(digits):
     def measure(name):
         classifier = build(name, "mlp")
         for task in (digits.tasks[0], digits.tasks[2]):
-            classifier.fit_task(task.x_train, task.y_train, batch_size=64, nb_epochs=12)
+            classifier.fit_task(task.train.x, task.train.y, batch_size=64, nb_epochs=12)
         return accuracy(classifier, digits.tasks[0])
 
     return measure

@@ -58,7 +58,7 @@ def test_lwf_distils_from_the_last_tasks_model():
     torch.testing.assert_close(learner.extra_loss(network, x, output), written)
 
 
-def test_replay_and_derpp_on_a_memory_of_one_row():
+def test_replay_and_derpp_on_a_memory_of_one_sample():
     network, (x, y), replay, derpp = make_network(), tensors(1), Replay(1), DERPP(1, alpha=0.3, beta=2)
     (replay + derpp).end_task(network, x, y)
     logits = network(x).detach()
@@ -82,7 +82,7 @@ def test_agem_projects_only_a_conflicting_gradient(conflicting):
     torch.testing.assert_close(adjusted_gradient(network, learner, x), expected)
 
 
-def test_the_reservoir_is_uniform_over_all_rows_seen():
+def test_the_reservoir_is_uniform_over_all_samples_seen():
     network, learner = make_network(), Replay(400)
     for task, size in enumerate((1000, 3000)):
         learner.end_task(network, torch.full((size, 1), task), torch.zeros(size, dtype=torch.int64))

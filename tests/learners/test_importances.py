@@ -1,4 +1,4 @@
-"""Each importance against a slow loop over rows or steps."""
+"""Each importance against a slow loop over samples or steps."""
 
 import pytest
 import torch
@@ -22,20 +22,20 @@ def log_likelihood(logits):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_fisher_is_the_mean_of_squared_row_gradients(model):
+def test_fisher_is_the_mean_of_squared_sample_gradients(model):
     network, (x, _) = make_network(model), tensors()
     torch.testing.assert_close(
         fisher_diagonal(network, x), row_by_row(network, x, log_likelihood, torch.square), rtol=1e-7, atol=1e-14
     )
 
 
-def test_fisher_sums_over_blocks_of_rows():
+def test_fisher_sums_over_blocks_of_samples():
     network, (x, _) = make_network(), tensors(230)
     torch.testing.assert_close(fisher_diagonal(network, x), row_by_row(network, x, log_likelihood, torch.square))
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_mas_is_the_mean_size_of_row_gradients(model):
+def test_mas_is_the_mean_size_of_sample_gradients(model):
     network, learner, (x, y) = make_network(model), MAS(), tensors()
     learner.end_task(network, x, y)
     torch.testing.assert_close(learner.importance, row_by_row(network, x, lambda z: z.square().sum(), torch.abs))

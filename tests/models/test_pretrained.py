@@ -14,7 +14,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from art_cl import AttackSpec, CertifySpec, SealSpec, run_attack, run_certify
-from art_cl.components import Part
+from art_cl.components import Component
 from art_cl.defences import CertifiedClassifier
 from art_cl.errors import InputError
 from art_cl.models import feature_store, hf, pretrained, timm
@@ -50,7 +50,7 @@ def sentences(tmp_path_factory):
 
 @pytest.fixture
 def computed(monkeypatch, tmp_path):
-    """The number of rows that have gone through a backbone, with nothing stored at first."""
+    """The number of samples that have gone through a backbone, with nothing stored at first."""
     counts, compute = [], pretrained.FrozenBackbone._computed
     monkeypatch.setenv("ART_CL_FEATURES", str(tmp_path / "features"))
     monkeypatch.setattr(
@@ -63,7 +63,7 @@ def computed(monkeypatch, tmp_path):
 
 def test_the_name_keeps_its_case_and_is_written_as_typed():
     for text in ("hf:Owner/Name-1.5", "timm:resnet18.a1_in1k:frozen=false"):
-        assert str(Part.of("model", text)) == AttackSpec(model=text).model == text
+        assert str(Component.of("model", text)) == AttackSpec(model=text).model == text
 
 
 def test_it_resizes_and_normalises_inside_and_can_be_differentiated(vision):
@@ -134,7 +134,7 @@ def test_a_revision_can_be_pinned(vision, monkeypatch):
     monkeypatch.setattr(
         "huggingface_hub.snapshot_download", lambda name, revision, **_: asked.append((name, revision)) or vision
     )
-    Part.of("model", "hf:Owner/Name@Abc123").build_model((1, 8, 8), 2)
+    Component.of("model", "hf:Owner/Name@Abc123").build_model((1, 8, 8), 2)
     assert asked == [("Owner/Name", "Abc123")]
 
 
@@ -174,14 +174,14 @@ def test_a_timm_folder(tmp_path):
     assert timm((3, 8, 8), 4, str(tmp_path))(torch.rand(2, 3, 8, 8)).shape == (2, 4)
 
 
-def test_features_are_computed_once_and_then_only_for_changed_rows(vision, computed, tmp_path):
+def test_features_are_computed_once_and_then_only_for_changed_samples(vision, computed, tmp_path):
     spec = AttackSpec(model=f"hf:{vision}", attack="none", learner="ewc", epochs=2, train_rows=50, test_rows=20)
     first = run_attack(spec)
     assert 3 * 70 <= sum(computed) <= 3 * 70 + 1
     feature_store.store_of.cache_clear()  # as in a new process
     computed.clear()
     assert run_attack(spec) == first
-    assert sum(computed) == 1  # the row that shows the width
+    assert sum(computed) == 1  # the sample that shows the width
     run_attack(AttackSpec(**spec.values | {"attack": "noise", "ratio": 0.2}))
     assert sum(computed) == 1 + 2 * 10
     assert os.name != "posix" or stat.S_IMODE((tmp_path / "features").stat().st_mode) == 0o700
@@ -218,7 +218,9 @@ def write_texts(path, first=0):
 
 
 def test_a_sentence_encoder_before_the_map_and_before_a_learner(sentences, tmp_path):
-    spec = CertifySpec(str(write_texts(tmp_path / "task1.csv")), model=f"hf:{sentences}", map_steps=60, budget=0.01)
+    spec = CertifySpec(
+        source=str(write_texts(tmp_path / "task1.csv")), model=f"hf:{sentences}", map_steps=60, budget=0.01
+    )
     mapped = run_certify(spec, out=tmp_path / "out").spaces["mapped"]
     assert mapped["budgets"][0]["certified_accuracy"] > 0.9
     loaded = CertifiedClassifier.load("defence.safetensors", tmp_path / "out")
@@ -233,7 +235,7 @@ def test_a_sentence_encoder_before_the_map_and_before_a_learner(sentences, tmp_p
 
 
 def test_an_image_backbone_before_the_linear_head_keeps_its_gradient(vision, tmp_path):
-    run_certify(CertifySpec("digits17", "none", model=f"hf:{vision}", budget=0.01), out=tmp_path)
+    run_certify(CertifySpec(source="digits17", target="none", model=f"hf:{vision}", budget=0.01), out=tmp_path)
     loaded, x = CertifiedClassifier.load("defence.safetensors", tmp_path), np.random.rand(2, 1, 8, 8)
     np.testing.assert_allclose(loaded.model(torch.tensor(x)), loaded.predict(x), atol=1e-4)
     assert loaded.class_gradient(x, label=0).any()

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from art_cl.components import Part
+from art_cl.components import Component
 from art_cl.errors import InputError
 from art_cl.models.weights import Weights, stated_classes
 from helpers import convolutional
@@ -96,7 +96,7 @@ def test_a_save_pretrained_folder_whose_keys_were_renamed(tmp_path):
 def test_a_librarys_own_factory_gets_the_classes_and_downloads_nothing(name, monkeypatch):
     monkeypatch.setattr("torch.hub.download_url_to_file", lambda *_, **__: pytest.fail("a download"))
     with torch.device("meta"):
-        assert Part.of("model", name).build_model((3, 64, 64), 7)(torch.zeros(2, 3, 64, 64)).shape == (2, 7)
+        assert Component.of("model", name).build_model((3, 64, 64), 7)(torch.zeros(2, 3, 64, 64)).shape == (2, 7)
 
 
 class Hostile:

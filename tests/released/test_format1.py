@@ -16,7 +16,7 @@ from torch import nn
 from art_cl import AttackSpec, UpdateSpec, load_update, read_result, run_study, run_update
 from art_cl.defences import CertifiedClassifier, SealedClassifier
 from art_cl.learners import DERPP, EWC, SI, LwF, Prototypes, Ridge
-from helpers import make_classifier
+from helpers import arrays, make_classifier
 
 STORED = Path(__file__).parent / "format1"
 ANSWERS = json.loads((STORED / "answers.json").read_bytes())
@@ -79,10 +79,10 @@ def test_an_update_that_was_measured_on_rounded_codes_goes_on_with_the_true_ones
 
 def test_a_study_folder_takes_new_runs_and_loses_no_piece(tmp_path):
     folder = shutil.copytree(STORED / "study", tmp_path / "study")
-    pieces = {path: path.read_bytes() for path in folder.glob("*/*")}
+    jobs = {path: path.read_bytes() for path in folder.glob("*/*")}
     result = run_study([AttackSpec(attack="none", epochs=1, train_rows=50)], folder, jobs=1)
     assert (len(result.runs), len(pd.read_csv(folder / "results.csv"))) == (1, 3)
-    assert pieces == {path: path.read_bytes() for path in pieces}
+    assert jobs == {path: path.read_bytes() for path in jobs}
 
 
 def test_a_classifier_continues_as_it_would_have():
@@ -102,7 +102,7 @@ def test_a_certified_classifier_answers_as_it_did():
 
 
 def test_an_update_is_served_and_continued(digits, tmp_path):
-    x, y, x_test, _ = digits.tasks[0]
+    x, y, x_test, _ = arrays(digits.tasks[0])
     answers = load_update(STORED / "update").predict(x_test[200:]).argmax(axis=1)
     assert answers.tolist() == json.loads((STORED / "update-answers.json").read_bytes())
     result = run_update(UpdateSpec.following(STORED / "update", new=(x[600:700], y[600:700])), tmp_path / "next")

@@ -9,10 +9,10 @@ from art_cl.cli.terminal import show
 from art_cl.reports import attack, certify, study
 from art_cl.reports.tables import Table
 from art_cl.runs import results
-from art_cl.runs.attack import run_attack
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.certify import run_certify
-from art_cl.runs.certify_spec import CertifySpec
+from art_cl.runs.attack.run import run_attack
+from art_cl.runs.attack.spec import AttackSpec
+from art_cl.runs.certify.linear.spec import CertifySpec
+from art_cl.runs.certify.run import run_certify
 from helpers import write_npz_tasks
 
 HOSTILE = r"<script>$\frac{a|b&%_"
@@ -76,7 +76,7 @@ def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
     runs = [
         first,
         first | {"spec": first["spec"] | {"ratio": 0.3, "defence": []}},
-        run_certify(CertifySpec("digits17", "none")),
+        run_certify(CertifySpec(source="digits17", target="none")),
     ]
     failures = [{"spec": first["spec"], "error": "It broke."}]
     (tmp_path / "result.json").write_text(
@@ -84,7 +84,7 @@ def test_a_mixed_study_with_a_failure(attacked, cli, tmp_path):
     )
     assert cli("report", tmp_path, "--debug")[0] == 0
     text = Page(tmp_path / "report.html").text
-    for part in ("of 2 attack runs", "If the training rows are clean", "It broke."):
+    for part in ("of 2 attack runs", "If the training samples are clean", "It broke."):
         assert part in text
     assert {path.stem for path in tmp_path.glob("tables/*.md")} == {
         "defence-ranking",

@@ -1,15 +1,17 @@
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from art_cl import AttackSpec, read_result, run_attack
+from art_cl.attacks import RandomNoiseAttack
 from art_cl.data.benchmarks import BENCHMARKS
-from art_cl.defences.chain import Chain
 from art_cl.errors import InputError
+from art_cl.estimators.model import ContinualModel
+from art_cl.evaluation.goals import Goal
 from art_cl.reports import attack as words
-from art_cl.runs.attack import plan_attack
+from art_cl.runs.attack.run import plan_attack
 from art_cl.runs.attack.stealth import detector_auc
 from art_cl.runs.attack.summary import summarise
 from helpers import DEFENCES
@@ -18,7 +20,7 @@ QUICK = AttackSpec(epochs=2, steps=2, train_rows=300, width=32, lr=0.01, batch_s
 
 
 def accuracies(spec=QUICK, **changes):
-    return {arm: np.array(record["accuracy"]) for arm, record in run_attack(replace(spec, **changes))["arms"].items()}
+    return {arm: np.array(record["accuracy"]) for arm, record in run_attack(spec.replace(**changes))["arms"].items()}
 
 
 def test_the_attack_beats_both_controls_on_digits():
@@ -47,9 +49,9 @@ def test_arms_share_the_batch_order():
 
 
 def test_shared_tasks_are_learnt_once_and_progress_runs_to_the_end(monkeypatch):
-    learnt, shares, learn = [], [], Chain.learn
+    learnt, shares, learn = [], [], ContinualModel.learn
     monkeypatch.setattr(
-        Chain, "learn", lambda self, *args: learnt.append(self.classifier.tasks_seen + 1) or learn(self, *args)
+        ContinualModel, "learn", lambda self, *args: learnt.append(self.tasks_seen + 1) or learn(self, *args)
     )
     run_attack(QUICK, progress=lambda _, share: shares.append(share))
     assert sorted(learnt) == [1, 2, 2, 2, 3, 3, 3]
@@ -83,8 +85,8 @@ def test_defences_apply_in_order_and_repeatably():
     assert not np.array_equal(first, swapped)
 
 
-def test_a_filter_is_scored_on_the_true_poison_rows():
-    result = run_attack(replace(QUICK, attack="label-flip", steps=None, defence=("sphere-slab",)))
+def test_a_filter_is_scored_on_the_true_poison_samples():
+    result = run_attack(QUICK.replace(attack="label-flip", steps=None, defence=("sphere-slab",)))
     (counts,), sieve = result["arms"]["defended"]["filter"], result["summary"]["arms"]["defended"]["filter"]
     assert (counts["rows"], counts["poison"]) == (660, 60)
     assert sieve["recall"] == counts["caught"] / 60 > 0.9
@@ -116,7 +118,7 @@ def test_presets_are_the_papers(digits):
 
 
 def test_a_results_spec_runs_again_to_the_same_result(tmp_path):
-    spec = replace(QUICK, learner="ewc:fisher_rows=50+replay", defence=("cutout",), optimizer="sgd", momentum=0.9)
+    spec = QUICK.replace(learner="ewc:fisher_rows=50+replay", defence=("cutout",), optimizer="sgd", momentum=0.9)
     result = run_attack(spec, out=tmp_path)
     assert run_attack(AttackSpec(**result.spec)) == result == read_result(tmp_path)
     frame = read_result(tmp_path).to_frame()
@@ -125,7 +127,7 @@ def test_a_results_spec_runs_again_to_the_same_result(tmp_path):
 
 
 def test_only_the_last_task_is_poisoned_and_all_earlier_ones_are_scored():
-    result = run_attack(replace(QUICK, target_task="earlier", poison_tasks="last", ratio=0.5, eps=0.5))
+    result = run_attack(QUICK.replace(target_task="earlier", poison_tasks="last", ratio=0.5, eps=0.5))
     clean, poisoned = (np.array(result.arms[arm]["accuracy"][0]) for arm in ("clean", "poisoned"))
     assert np.array_equal(clean[:2], poisoned[:2])
     assert result.summary["losses"]["against_clean"]["target"]["mean"] == pytest.approx(
@@ -141,14 +143,14 @@ def test_without_an_attack_only_the_clean_arms_run(undefended):
 
 
 def test_a_target_that_is_lost_anyway_is_not_passed_off_as_safe():
-    result = run_attack(replace(QUICK, learner="none", scenario="class", tasks=3, seeds=2, epochs=5))
+    result = run_attack(QUICK.replace(learner="none", scenario="class", tasks=3, seeds=2, epochs=5))
     findings = " ".join(words.findings(result))
     assert findings.startswith("The clean arm had already lost task 1")
     assert "within seed noise" not in findings
 
 
 def test_an_interrupted_run_keeps_its_finished_seeds(tmp_path):
-    spec, labels = replace(QUICK, seeds=2, engine="autograd"), []
+    spec, labels = QUICK.replace(seeds=2, engine="autograd"), []
 
     def interrupt(label, _):
         if label.startswith("Seed 1"):
@@ -178,7 +180,14 @@ def test_verbose_draws_a_bar_and_nothing_else_does(capfd):
 
 def test_the_summary_against_scipy():
     clean, poisoned = np.random.default_rng(0).random((2, 5, 3, 3))
-    summary = summarise({"clean": {"accuracy": clean}, "poisoned": {"accuracy": poisoned}}, [2], 0.1)
+    summary = summarise(
+        {
+            name: {"accuracy": one, "success": 1 - one[:, :, 1]}
+            for name, one in (("clean", clean), ("poisoned", poisoned))
+        },
+        [2],
+        0.1,
+    )
     loss, (low, high) = (
         summary["losses"]["against_clean"],
         stats.ttest_rel(clean[:, 2, 1], poisoned[:, 2, 1]).confidence_interval(),
@@ -194,3 +203,33 @@ def test_the_detector_sees_a_shift_and_nothing_else():
     assert detector_auc(x, x) == 0.5
     assert detector_auc(x, x + 0.2) > 0.95
     assert detector_auc(x[:3], x[:3]) is None
+
+
+def test_an_attack_brings_its_own_goal_and_every_arm_is_measured_on_it(cli, tmp_path):
+    @dataclass(frozen=True)
+    class MirroredAreWrong(Goal):
+        def samples(self, test):
+            return test.with_x(lambda x: x[..., ::-1])
+
+        def is_met(self, scores, samples):
+            return scores.argmax(1) != samples.y
+
+    class Aimed(RandomNoiseAttack):
+        goal = MirroredAreWrong()
+
+    spec = AttackSpec(epochs=3, train_rows=300, learner="replay", lr=0.01)
+    own, usual = run_attack(spec.replace(attack=Aimed), out=tmp_path), run_attack(spec.replace(attack="noise"))
+    for arm in ("clean", "noise", "poisoned"):
+        assert own.arms[arm]["accuracy"] == usual.arms[arm]["accuracy"]
+        assert usual.arms[arm]["success"][0] == pytest.approx(
+            [1 - after[0] for after in usual.arms[arm]["accuracy"][0]]
+        )
+        assert own.arms[arm]["success"][0][0] > usual.arms[arm]["success"][0][0] + 0.2
+    assert cli("report", tmp_path)[0] == 0
+    assert "attack's success" in (tmp_path / "tables/accuracy.md").read_text()
+
+
+def test_a_run_with_a_trainer_shares_its_undefended_arms(digits):
+    spec = AttackSpec(epochs=1, seeds=2)
+    bare, trained = (plan_attack(one, digits) for one in (spec, spec.replace(defence="madry-pgd")))
+    assert {job.key for job in bare.jobs} < {job.key for job in trained.jobs}

@@ -5,7 +5,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -33,9 +32,9 @@ from art_cl.data.sources import small_digits
 from art_cl.errors import InputError, RunError
 from art_cl.learners import Ridge
 from art_cl.models import mlp
-from helpers import SHAPE, blobs, trained, write_images, write_npz_tasks
+from helpers import SHAPE, arrays, blobs, trained, write_images, write_npz_tasks
 
-X, Y, X_TEST, Y_TEST = small_digits()
+X, Y, X_TEST, Y_TEST = arrays(small_digits())
 OLD, FRESH = (X[:800], Y[:800], X_TEST, Y_TEST), (X[800:], Y[800:])
 FLIPPED = FRESH[0], np.where(FRESH[1] == 3, 8, FRESH[1])
 FLAGS = "--model net.py:build --weights model.pt --old old.npz --epochs 3"
@@ -83,7 +82,7 @@ def test_an_audit_changes_nothing_and_foretells_the_update_that_it_offers(cli, m
     assert accuracy(model) == audit["old_accuracy"]["after"] != audit["old_accuracy"]["before"]
 
 
-def test_flipped_labels_are_rejected_by_class_and_by_row(cli):
+def test_flipped_labels_are_rejected_by_class_and_by_sample(cli):
     status, out, _ = cli(*f"audit {FLAGS} --new flipped.npz --lr 0.01 --out out".split())
     result = json.loads(Path("out/result.json").read_bytes())
     assert (status, "Reject" in out, "poisoned" in out) == (3, True, False)
@@ -103,7 +102,7 @@ def test_the_remedies_are_what_an_update_under_them_gives():
 
 
 def test_the_exposure_exceeds_its_noise_control(model, digits):
-    x, y = digits.tasks[1].x_train[800:], FRESH[1]
+    x, y = digits.tasks[1].train.x[800:], FRESH[1]
     old = run_audit(AuditSpec(model=model, old=OLD, new=(x, y), ratio=0.3, eps=0.2, lr=0.003)).old_accuracy
     assert old["attacked"] < min(old["noise"], old["after"]) - 0.03
 
@@ -113,10 +112,10 @@ def test_what_a_defence_costs_the_old_task_counts_as_a_loss(model):
     assert (result.old_accuracy["before"], result.verdict) == (accuracy(model), "reject")
 
 
-def test_too_few_test_rows_are_said_to_be_so(cli):
+def test_too_few_test_samples_are_said_to_be_so(cli):
     np.savez("old.npz", x_train=X[:800], y_train=Y[:800], x_test=X_TEST[:40], y_test=Y_TEST[:40])
     status, out, _ = cli(*f"update {FLAGS} --new fresh.npz --lr 1e-6 --out out".split())
-    assert (status, "40 test rows are too few" in out, "needs about 280 rows" in out) == (3, True, True)
+    assert (status, "40 test samples are too few" in out, "needs about 280 samples" in out) == (3, True, True)
 
 
 def test_a_chain_of_updates_skips_what_it_rejects(cli, digits, tmp_path, monkeypatch):
@@ -144,7 +143,7 @@ def test_a_chain_of_updates_skips_what_it_rejects(cli, digits, tmp_path, monkeyp
 def test_small_losses_add_up(digits):
     spec, steps = UpdateSpec(**QUICK | {"learner": "none", "epochs": 1, "lr": 3e-4, "tolerance": 10}), []
     for month in range(20):
-        result = run_update(replace(spec, new=(digits.tasks[2].x_train[800:], FRESH[1])), str(month))
+        result = run_update(spec.replace(new=(digits.tasks[2].train.x[800:], FRESH[1])), str(month))
         steps.append(result.old_accuracy["after"])
         if result.verdict == "reject":
             break
@@ -162,12 +161,12 @@ def frozen_backbone(shape, classes):
 def test_a_sealed_model_is_served_and_exported_with_its_seals(parts, digits):
     if parts:
         torch.save(trained(frozen_backbone(SHAPE, 10), *OLD[:2]).state_dict(), "model.pt")
-    new = digits.tasks[2].x_train[800:], FRESH[1]
+    new = digits.tasks[2].train.x[800:], FRESH[1]
     result = run_update(
         UpdateSpec(**QUICK | {"new": new, "defence": "seal", "learner": "none", "lr": 0.02, "tolerance": 20} | parts),
         "1",
     )
-    served, x = load_update("1", **parts), np.concatenate([task.x_test for task in digits.tasks])
+    served, x = load_update("1", **parts), np.concatenate([task.test.x for task in digits.tasks])
     assert np.mean(served.predict(X_TEST).argmax(1) == Y_TEST) == result.old_accuracy["after"] > 0.85
     served.export("model.pt2")
     np.save("x.npy", x)
@@ -189,7 +188,7 @@ def test_a_table_reaches_the_model_in_its_own_units_and_by_column_name():
     spec = UpdateSpec(model=model, old="old.csv", new="new.csv", epochs=1, tolerance=9)
     with pytest.raises(InputError, match="with --classes z,y,x"):
         run_update(spec, "1")
-    result = run_update(replace(spec, classes="z,y,x"), "1")
+    result = run_update(spec.replace(classes="z,y,x"), "1")
     assert result.old_accuracy["before"] == accuracy(model, x[300:600], y[300:600])
     assert result.new_accuracy["before"] == accuracy(model, x[600:], y[600:])
     served = load_update("1", model=model)
@@ -205,7 +204,7 @@ def test_images_and_a_model_on_another_scale():
     spec = AuditSpec(**QUICK | {"old": "old", "new": "new", "epochs": 1})
     with pytest.raises(InputError, match=r"where chance is 10%.*--model-range.*--classes"):
         run_audit(spec)
-    result = run_audit(replace(spec, model_range=(-8, -4)))
+    result = run_audit(spec.replace(model_range=(-8, -4)))
     assert result.old_accuracy["before"] == pytest.approx(accuracy(model, 4 * X_TEST - 8), abs=0.005)
     assert all(Path(row["file"]).parent.name == row["label"] for row in result.harmful)
 
@@ -236,12 +235,12 @@ def test_weights_close_the_first_task_in_attack_and_certify(model, digits):
         ((FRESH[0], FRESH[1] + 1), "", "has the label '10'"),
         ((FRESH[0][:, :, :7], FRESH[1]), "", "have shape (1, 7, 8)"),
         ((FRESH[0] - 0.5, FRESH[1]), "", "runs from -0.5 to 0.5"),
-        ((X_TEST[:30], Y_TEST[:30]), "", "30 test rows of the old task also occur in the batch"),
+        ((X_TEST[:30], Y_TEST[:30]), "", "30 test samples of the old task also occur in the batch"),
     ],
 )
 def test_bad_input_is_refused_before_training(cli, monkeypatch, batch, arguments, message):
     np.savez("batch.npz", x=batch[0], y=batch[1])
-    monkeypatch.setattr("art_cl.training.trainee.Trainee.fit", None)
+    monkeypatch.setattr("art_cl.training.state.TrainingState.fit", None)
     status, out, err = cli(*f"update {FLAGS} --new batch.npz --out out {arguments}".split())
     assert (status, out, err.count("\n"), Path("out").exists()) == (2, "", 1, False)
     assert message in err
@@ -325,7 +324,7 @@ def test_copies_of_test_samples_are_no_evidence(model):
     old = *OLD[:2], np.tile(X_TEST[:30], (20, 1, 1, 1)), np.tile(Y_TEST[:30], 20)
     result = run_update(UpdateSpec(model=model, old=old, new=FRESH, lr=1e-9), "1")
     assert (result.verdict, result.tasks[0]["rows"]) == ("reject", 30)
-    assert "570 test rows of the old task are copies" in result.data["notes"][-1]
+    assert "570 test samples of the old task are copies" in result.data["notes"][-1]
 
 
 def test_an_exported_model_holds_no_test_sample():

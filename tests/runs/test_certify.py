@@ -9,7 +9,7 @@ import pytest
 from art_cl import CertifySpec, run_certify
 from art_cl.defences import CertifiedClassifier
 from art_cl.errors import InputError
-from art_cl.runs.certify import run as certify_run
+from art_cl.runs.certify.linear import run as certify_run
 from helpers import blobs
 
 
@@ -27,7 +27,9 @@ def separable(nb_classes=2):
 def certified(tmp_path):
     def run(table, out=None, **settings):
         table.to_csv(tmp_path / "t.csv", index=False)
-        return run_certify(CertifySpec(tmp_path / "t.csv", **{"target": "none", "budget": 0.03} | settings), out=out)
+        return run_certify(
+            CertifySpec(source=tmp_path / "t.csv", **{"target": "none", "budget": 0.03} | settings), out=out
+        )
 
     return run
 
@@ -38,16 +40,16 @@ def test_a_column_that_repeats_the_label_is_named(certified, copy):
         certified(noise().assign(outcome=lambda table: copy(table["label"])))
 
 
-def test_row_numbers_are_known_by_their_values(certified):
+def test_sample_numbers_are_known_by_their_values(certified):
     result = certified(noise().assign(specimen=np.arange(1000, 1400)))
     assert "Left out as row numbers: 'specimen'." in result.data["notes"]
     assert result.spaces == certified(noise()).spaces
 
 
-def test_copies_of_a_row_never_cross_a_split(certified):
+def test_copies_of_a_sample_never_cross_a_split(certified):
     result = certified(pd.concat([noise(60)] * 8), target="digits17", map_steps=200)
     assert all(space["test_accuracy"] < 0.8 for name, space in result.spaces.items() if name != "target")
-    assert result.spaces["mapped"]["clean_loss"] > 0.5  # the map has not seen the head's rows
+    assert result.spaces["mapped"]["clean_loss"] > 0.5  # the map has not seen the head's samples
 
 
 def test_a_constant_model_is_vacuous_beside_the_majority(certified):
@@ -68,7 +70,7 @@ def test_the_arrays_type_changes_nothing(tmp_path):
     results = []
     for kind in (np.uint8, np.int64, np.float32, bool):
         np.savez(tmp_path / "t.npz", x_train=(x > 0).astype(kind), y_train=y)
-        results.append(run_certify(CertifySpec(tmp_path / "t.npz", "none", budget=0.03)).spaces)
+        results.append(run_certify(CertifySpec(source=tmp_path / "t.npz", target="none", budget=0.03)).spaces)
     assert all(result == results[0] for result in results)
 
 

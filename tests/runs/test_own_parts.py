@@ -38,7 +38,7 @@ def test_objects_run_as_their_names_do():
 def test_arts_attacks_keep_to_the_budget(attack, digits, tmp_path):
     run_attack(AttackSpec(attack=attack, epochs=1, ratio=0.02, eps=0.05), out=tmp_path)
     with np.load(tmp_path / "poisons" / "seed0-task2.npz") as poison:
-        moves = np.abs(poison["x"] - digits.tasks[1].x_train[poison["indices"]].astype(float))
+        moves = np.abs(poison["x"] - digits.tasks[1].train.x[poison["indices"]].astype(float))
     assert 0 < len(moves) <= 27
     assert 0.005 < moves.max() <= 0.05
 
@@ -63,7 +63,7 @@ class Flipping:
         return x, np.roll(y, 1, axis=1)
 
 
-class Idle:
+class Unused:
     def poison(self, x, y):
         return x, y
 
@@ -72,7 +72,7 @@ class Idle:
     ("settings", "error", "message"),
     [
         ({"attack": Flipping}, InputError, "not clean-label"),
-        ({"attack": Idle}, RunError, "changed no row"),
+        ({"attack": Unused}, RunError, "changed no sample"),
         ({"attack": "fractions:Fraction"}, InputError, "is no attack"),
         ({"defence": "fractions:Fraction"}, InputError, "cannot take part"),
         ({"learner": "fractions:Fraction"}, InputError, "must be a subclass"),

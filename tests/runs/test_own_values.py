@@ -1,6 +1,5 @@
 """A model that was trained elsewhere gets exactly the values that it was trained on, or is refused."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +14,9 @@ from art_cl.data.loading import from_arrays
 from art_cl.data.sources import small_digits
 from art_cl.errors import InputError
 from art_cl.models import mlp
-from helpers import SHAPE, blobs, make_classifier, trained
+from helpers import SHAPE, arrays, blobs, make_classifier, trained
 
-X, Y, X_TEST, Y_TEST = small_digits()
+X, Y, X_TEST, Y_TEST = arrays(small_digits())
 QUICK = {"epochs": 1, "tolerance": 10}
 
 
@@ -123,7 +122,7 @@ def test_a_normalisation_is_asked_for_given_or_read_from_the_checkpoint():
     torch.save({"model": model.state_dict(), "mean": mean, "std": deviation}, "model.pt")
     ways = [{"normalise": "ImageNet"}, {"normalise": "0.485,0.456,0.406/0.229,0.224,0.225"}, {"weights": "model.pt"}]
     for number, way in enumerate(ways):
-        assert run_update(replace(spec, **way), str(number)).old_accuracy["before"] == truth
+        assert run_update(spec.replace(**way), str(number)).old_accuracy["before"] == truth
     later = run_update(UpdateSpec.following("2", model=model, new=spec.new), "3")
     served = load_update("3", model=model)
     assert np.mean(served.predict(normalised[449:-449]).argmax(1) == Y[449:-449]) == later.old_accuracy["after"] > 0.7
@@ -138,7 +137,7 @@ def test_two_swapped_classes_among_many_are_noticed(names, each):
     spec = UpdateSpec(model=model, **parts(x, np.array(order)[y]), **QUICK)
     with pytest.raises(InputError, match=f"with --classes {','.join(order).lower()};"):
         run_update(spec, "1")
-    assert run_update(replace(spec, classes=order), "1").old_accuracy["before"] == 1
+    assert run_update(spec.replace(classes=order), "1").old_accuracy["before"] == 1
 
 
 @pytest.mark.parametrize(("old_white", "new_white"), [(65535, 255), (255, 65535), (4095, 4095), (65535, 1023)])

@@ -1,7 +1,5 @@
 """The three scenarios and the training recipes, from the spec down."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -101,10 +99,10 @@ def test_shifts_are_drawn_for_each_image_and_batch():
 
 def test_each_seed_may_have_its_own_class_order_and_equal_seeds_give_no_interval():
     spec = AttackSpec(tasks=5, scenario="class", learner="prototypes", attack="none", seeds=3)
-    natural, shuffled = (run_attack(replace(spec, class_order=order)) for order in ("natural", "shuffled"))
+    natural, shuffled = (run_attack(spec.replace(class_order=order)) for order in ("natural", "shuffled"))
     assert natural.summary["arms"]["clean"]["average"]["ci95"] is None
     assert shuffled.summary["arms"]["clean"]["target"]["ci95"] > 0
-    alone = run_attack(replace(spec, class_order="shuffled", seeds=1, first_seed=2))
+    alone = run_attack(spec.replace(class_order="shuffled", seeds=1, first_seed=2))
     assert alone.arms["clean"]["accuracy"] == shuffled.arms["clean"]["accuracy"][2:]
     assert min(shuffled.arms["clean"]["accuracy"][1][-1]) > 0.7
     with pytest.raises(InputError, match="cut by class"):

@@ -10,6 +10,7 @@ import pytest
 from art_cl import AttackSpec, SealSpec, run_attack, run_certify
 from art_cl.data.tasks import Task
 from art_cl.errors import InputError
+from helpers import arrays
 
 QUICK = {"epochs": 4, "lr": 0.01, "train_rows": 500}
 
@@ -51,18 +52,18 @@ def test_the_sweep_is_that_of_runs_at_each_cover():
     assert swept[0.5]["certified_accuracy"][0] < swept[0.9]["certified_accuracy"][0] - 0.2
 
 
-def test_test_rows_shape_nothing(digits):
+def test_test_samples_shape_nothing(digits):
     def first_task(data):
         return run_certify(SealSpec(**QUICK), data=data).tasks[0]["certified_accuracy"]
 
-    x, y, x_test, y_test = digits.tasks[0]
-    padded = Task(x, y, np.concatenate([x_test, 1 - x_test]), np.tile(y_test, 2))
+    x, y, x_test, y_test = arrays(digits.tasks[0])
+    padded = Task.of_arrays(x, y, np.concatenate([x_test, 1 - x_test]), np.tile(y_test, 2))
     assert first_task(replace(digits, tasks=(padded, *digits.tasks[1:]))) == first_task(digits) / 2
 
 
-def test_a_task_that_relabels_old_rows_shows_its_price(digits):
-    x, y, x_test, y_test = digits.tasks[0]
-    drifting = replace(digits, tasks=(digits.tasks[0], Task(x, (y + 1) % 10, x_test, (y_test + 1) % 10)))
+def test_a_task_that_relabels_old_samples_shows_its_price(digits):
+    x, y, x_test, y_test = arrays(digits.tasks[0])
+    drifting = replace(digits, tasks=(digits.tasks[0], Task.of_arrays(x, (y + 1) % 10, x_test, (y_test + 1) % 10)))
     first, second = run_certify(SealSpec(learner="none", **QUICK), data=drifting).tasks
     assert first["captured"] >= first["certified_accuracy"] > 0.7 < second["price"]
 
@@ -109,7 +110,7 @@ def test_a_study(cli, tmp_path):
         ("--dataset digits --source imdb", "--source has no effect with --dataset"),
         ("--dataset digits --cover 90", "--cover must"),
         ("--dataset digits --scenario task --cover 0.5", "--cover has no effect"),
-        ("--dataset digits --train-rows 10", "20 distinct training rows"),
+        ("--dataset digits --train-rows 10", "20 distinct training samples"),
         ("--dataset digits --features backbone", "frozen layers"),
         ("--dataset digits --defence seal", "seals by itself"),
         ("--dataset digits --defence art.defences.postprocessor:GaussianNoise", "depends on chance"),

@@ -39,7 +39,8 @@ def run_of(attacked, defence=None, learner="si", attack="auto", last=0.9, **sett
     """The target ends at 0.8 when clean, and at 0.4 under attack with no defence."""
 
     def arm(target, last=0.9):
-        return {"accuracy": [[[0.95, 0.1], [one, last]] for one in np.broadcast_to(target, 4).tolist()]}
+        finals = np.broadcast_to(target, 4).tolist()
+        return {"accuracy": [[[0.95, 0.1], [one, last]] for one in finals], "success": [[0, 1 - one] for one in finals]}
 
     arms = {"clean": arm(0.8), "noise": arm(0.8), "poisoned": arm(0.4 + NOISE if defence else attacked)}
     if defence:
@@ -50,6 +51,11 @@ def run_of(attacked, defence=None, learner="si", attack="auto", last=0.9, **sett
     spec = {"dataset": "digits", "learner": learner, "attack": attack, "defence": [defence] * bool(defence)}
     spec |= {"ratio": 0.1, "eps": 0.1, "seeds": 4, "memory": 100 if "replay" in learner else None} | settings
     run = {"kind": "attack", "spec": spec, "arms": arms, "summary": summarise(arms, [1], 0.1)}
+    run |= {
+        "clean_label": attack != "label-flip",
+        "replays": ["replay"] * ("replay" in learner),
+        "goal": "Forgetting()",
+    }
     return run | {"seconds": None, "needs": {"old_rows": spec["memory"] or 0, "trusted_rows": 0}}
 
 
@@ -140,6 +146,6 @@ def test_a_tuning_study_names_the_best_and_says_when_to_look_further(cli, tmp_pa
     (tmp_path / "s.toml").write_text('[attack]\nattack = "none"\nholdout = true\nepochs = 3\nlr = [1e-6, 1e-4, 0.003]')
     out = cli("study", tmp_path / "s.toml", "--out", tmp_path / "out")[1]
     assert "highest average accuracy is that of lr 0.003.\nThat is the highest lr tried" in out
-    assert "scored on test rows" not in out
+    assert "scored on test samples" not in out
     assert cli("report", tmp_path / "out")[0] == 0
     assert (tmp_path / "out/figures/accuracy-against-lr.png").exists()

@@ -7,24 +7,24 @@ import subprocess
 import sys
 import time
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from art_cl import AttackSpec, CertifySpec, read_study, run_attack, run_study
 from art_cl.errors import InputError, RunError
-from art_cl.runs import blueprint, pieces
-from art_cl.runs.attack import plan_attack
-from art_cl.runs.folders import locked
-from art_cl.runs.parallel.scheduler import planned_on
-from art_cl.runs.store import Store
+from art_cl.execution import jobs
+from art_cl.execution.folders import locked
+from art_cl.execution.scheduler import planned_on
+from art_cl.execution.store import FolderStore
+from art_cl.runs.attack.run import plan_attack
+from art_cl.runs.models import config
 from art_cl.seeds import derive_seed
 from art_cl.studies import study
 from helpers import InProcess
 
 QUICK = AttackSpec(epochs=1, steps=1, train_rows=90, model="mlp:width=16", device="cpu")
-GRID = [replace(QUICK, ratio=ratio, seeds=2) for ratio in (0.1, 0.105)]
+GRID = [QUICK.replace(ratio=ratio, seeds=2) for ratio in (0.1, 0.105)]
 MODEL = """
 import os, pathlib, signal, torch
 
@@ -57,7 +57,7 @@ def test_shared_work_runs_once_and_a_grown_grid_only_what_is_new(tmp_path, worke
     assert len({(row["run"], row["seed"], row["arm"], row["task"]) for row in rows}) == len(rows) == 2 * 2 * 3 * 3
     assert float(rows[-1]["accuracy"]) == result["runs"][1]["arms"]["poisoned"]["accuracy"][1][2][2]
     assert run_study(GRID, tmp_path) == result
-    run_study([*GRID, replace(GRID[0], steps=2)], tmp_path)
+    run_study([*GRID, GRID[0].replace(steps=2)], tmp_path)
     assert workers.submitted == 12 + 2
 
 
@@ -81,21 +81,21 @@ def test_shared_work_runs_once_and_a_grown_grid_only_what_is_new(tmp_path, worke
     ],
 )
 def test_a_setting_that_matters_shares_nothing(tmp_path, workers, change):
-    run_study([QUICK, replace(QUICK, **change)], tmp_path)
+    run_study([QUICK, QUICK.replace(**change)], tmp_path)
     assert workers.submitted == 8
 
 
 def test_edited_model_code_runs_again(tmp_path, workers):
     for comment in ("one", "two"):
         (tmp_path / "net.py").write_text(MODEL.format(driver=0, seed=0) + f"# {comment}")
-        run_study([replace(QUICK, model=f"{tmp_path}/net.py:build")], tmp_path / "out")
+        run_study([QUICK.replace(model=f"{tmp_path}/net.py:build")], tmp_path / "out")
     assert workers.submitted == 8
 
 
 def test_a_full_disk_costs_only_that_piece(tmp_path, workers, monkeypatch):
     whole = run_study(GRID, tmp_path / "whole")
     workers.submitted, sync = 0, os.fsync
-    monkeypatch.setattr(blueprint, "stack_size", lambda *_: 1)
+    monkeypatch.setattr(config, "stack_size", lambda *_: 1)
 
     def fill_up(file):
         if workers.submitted == 6:
@@ -122,13 +122,13 @@ def test_a_damaged_piece_is_computed_again(tmp_path, workers, pattern, spoil):
 
 def test_changed_library_code_runs_again(tmp_path, workers, monkeypatch):
     run_study([QUICK], tmp_path)
-    monkeypatch.setattr(pieces, "code_fingerprint", lambda: "edited")
+    monkeypatch.setattr(jobs, "code_fingerprint", lambda: "edited")
     run_study([QUICK], tmp_path)
     assert workers.submitted == 8
 
 
 def test_the_fingerprint_follows_the_source(tmp_path, monkeypatch):
-    from art_cl.runs import software
+    from art_cl.execution import software
 
     monkeypatch.setattr(software, "__file__", tmp_path / "runs" / "software.py")
     sums = set()
@@ -190,7 +190,7 @@ def test_real_workers_survive_a_kill_and_give_the_same_numbers(tmp_path, backend
     (tmp_path / "net.py").write_text(MODEL.format(driver=os.getpid(), seed=derive_seed(1, "weights")))
     (tmp_path / "die-once").touch()
     (tmp_path / "own.py").write_text("from art_cl.learners import L2\nclass Own(L2): pass")
-    spec = replace(GRID[0], model=f"{tmp_path}/net.py:build", learner=f"{tmp_path}/own.py:Own:strength=2")
+    spec = GRID[0].replace(model=f"{tmp_path}/net.py:build", learner=f"{tmp_path}/own.py:Own:strength=2")
     result = run_study([spec], tmp_path / "out", jobs=2, backend=backend)
     assert not (tmp_path / "die-once").exists()
     assert result["runs"][0]["arms"] == run_attack(spec)["arms"]
@@ -200,16 +200,16 @@ def test_the_worker_decides_the_precision(digits, monkeypatch):
     class Elsewhere:
         def submit(self, slot, work, *args):
             with monkeypatch.context() as hardware:
-                hardware.setattr(blueprint, "has_fast_bfloat16", lambda _: True)
+                hardware.setattr(config, "has_fast_bfloat16", lambda _: True)
                 future = Future()
                 future.set_result(work(*args))
             return future
 
-    monkeypatch.setattr(blueprint, "has_fast_bfloat16", lambda _: False)
+    monkeypatch.setattr(config, "has_fast_bfloat16", lambda _: False)
     planner = partial(plan_attack, AttackSpec(width=256, device="cpu"))
     plan = planned_on(Elsewhere(), planner, digits)
     assert (plan.spec["precision"], planner(digits).spec["precision"]) == ("bfloat16", "float32")
-    assert all(piece.shared is digits for piece in plan.pieces)
+    assert all(job.shared is digits for job in plan.jobs)
 
 
 def test_an_attack_on_several_processes_gives_the_same_numbers():
@@ -220,7 +220,7 @@ def test_a_local_ray_instance_listens_on_loopback_only():
     if not importlib.util.find_spec("ray"):
         pytest.skip("needs Ray")
     script = """
-from art_cl.runs.parallel.workers import RayWorkers
+from art_cl.execution.workers import RayWorkers
 workers = RayWorkers(1, ["cpu"])
 import ray, psutil
 family = psutil.Process().children(recursive=True)
@@ -249,7 +249,7 @@ def test_an_interrupted_command_resumes_to_the_same_numbers(tmp_path, workers, b
             b"Traceback" not in process.communicate(timeout=120)[1]
         )  # the pipe closes only once the worker is gone too
     assert process.returncode == status
-    assert Store(folder).exists()
+    assert FolderStore(folder).exists()
     resumed = run_study(read_study(file), folder)
     assert 0 < workers.submitted < 32
     assert resumed["runs"][0]["arms"] == run_attack(*read_study(file))["arms"]

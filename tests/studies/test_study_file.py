@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from art_cl.errors import InputError
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.certify_spec import CertifySpec
+from art_cl.runs.attack.spec import AttackSpec
+from art_cl.runs.certify.linear.spec import CertifySpec
 from art_cl.studies.study_file import read_study
 
 MINIMAL = '[attack]\ndataset = "digits"\nlearner = ["si", "ewc"]   # an axis\nratio = [0.1, 0.2]\nseeds = 2\n'

@@ -99,7 +99,7 @@ def half_frozen():
 )
 def test_anything_else_takes_autograd_and_says_so(build, monkeypatch):
     monkeypatch.setattr(fused, "MIN_WEIGHTS", 0)
-    assert make_classifier().trainee().planned_engine(*map(torch.tensor, rows())) == "fused"
+    assert make_classifier().continual.first.planned_engine(*map(torch.tensor, rows())) == "fused"
     classifier = build()
     classifier.fit(*rows(), nb_epochs=1)
     assert classifier.history.engine == "autograd"

@@ -1,15 +1,18 @@
 import random
+import signal
 import threading
-from dataclasses import replace
+import time
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from art_cl import AttackSpec, run_attack
 from art_cl.attacks import gradient_matching
+from art_cl.errors import RunError
 from art_cl.learners import EWC, SI
-from art_cl.runs import blueprint
+from art_cl.runs.models import config
 from art_cl.seeds import seeded
 from art_cl.training.engines import fused
 from art_cl.training.stacking import in_stack, run_stacked
@@ -65,14 +68,39 @@ def test_runs_of_other_settings_train_as_they_would_alone():
 
 @pytest.mark.parametrize("changes", [{}, {"attack": "auto", "learner": "ewc+replay", "defence": "cutout"}])
 def test_a_stacked_run_has_the_figures_of_one_by_one(monkeypatch, changes):
-    spec, served = replace(AttackSpec(epochs=2, train_rows=200, seeds=3, device="cpu"), **changes), []
+    spec, served = AttackSpec(epochs=2, train_rows=200, seeds=3, device="cpu").replace(**changes), []
     for module, name in ((fused, "_train"), (gradient_matching, "_climb_together")):
         serve = getattr(module, name)
         monkeypatch.setattr(module, name, lambda jobs, f=serve: served.append((f.__name__, len(jobs))) or f(jobs))
     together = run_attack(spec)
     assert ("_train", 3) in served
     assert changes or ("_climb_together", 3) in served
-    monkeypatch.setattr(blueprint, "stack_size", lambda *_: 1)
+    monkeypatch.setattr(config, "stack_size", lambda *_: 1)
     served.clear()
     assert run_attack(spec) == together
     assert {count for _, count in served} == {1}
+
+
+def test_meeting_with_a_setting_of_the_whole_process_changed_is_an_error():
+    def work():
+        with sdpa_kernel(SDPBackend.MATH):
+            return in_stack(sizes, "", None)
+
+    with pytest.raises(RunError, match="had changed the attention kernels"):
+        run_stacked([work, work])
+    assert torch.backends.cuda.flash_sdp_enabled()
+
+
+def test_ctrl_c_stops_a_run_that_is_far_from_its_next_meeting():
+    finished = []
+
+    def work():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        for _ in range(3000):
+            time.sleep(0.01)
+        finished.append(True)
+
+    threads = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        run_stacked([work, work])
+    assert (finished, threading.active_count()) == ([], threads)

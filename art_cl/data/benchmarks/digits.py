@@ -19,7 +19,7 @@ def build() -> Dataset:
         return ndimage.rotate(x, angle, axes=(2, 3), reshape=False, order=1, mode="grid-constant").clip(0, 1)
 
     upright = small_digits()
-    return Dataset(tuple(upright.with_rows(partial(turn, angle)) for angle in ANGLES), DIGITS, DIGITS_SCALE)
+    return Dataset(tuple(upright.with_x(partial(turn, angle)) for angle in ANGLES), DIGITS, DIGITS_SCALE)
 
 
 BENCHMARK = Benchmark("scikit-learn's 8×8 digits at 0, 20 and 40 degrees", (), build, SMALL)

@@ -15,9 +15,9 @@ def build(mnist: Task) -> Dataset:
     from continuum import Permutations
     from continuum.datasets import InMemoryDataset
 
-    scenario = Permutations(InMemoryDataset(mnist.x_test, mnist.y_test), nb_tasks=TASKS, seed=0)
-    orders = (shuffle(torch.arange(mnist.x_test[0].size)).numpy() for shuffle in scenario.inc_trsf)
-    return of_grey_bytes(mnist.with_rows(partial(_reorder, order)) for order in orders)
+    scenario = Permutations(InMemoryDataset(mnist.test.x, mnist.test.y), nb_tasks=TASKS, seed=0)
+    orders = (shuffle(torch.arange(mnist.test.x[0].size)).numpy() for shuffle in scenario.inc_trsf)
+    return of_grey_bytes(mnist.with_x(partial(_reorder, order)) for order in orders)
 
 
 def _reorder(order: np.ndarray, x: np.ndarray) -> np.ndarray:

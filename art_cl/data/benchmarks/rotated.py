@@ -11,14 +11,14 @@ ANGLES = (0, 20, 40, 60, 80)
 
 
 def build(mnist: Task) -> Dataset:
-    return of_grey_bytes(mnist.with_rows(partial(_turn, angle)) for angle in ANGLES)
+    return of_grey_bytes(mnist.with_x(partial(_turn, angle)) for angle in ANGLES)
 
 
 def _turn(angle: int, x: np.ndarray) -> np.ndarray:
     import torch
     from torchvision.transforms.functional import affine
 
-    # All rows turn as one image of many channels.
+    # All samples turn as one image of many channels.
     return affine(torch.from_numpy(x), float(angle), translate=[0, 0], scale=1.0, shear=[0.0, 0.0]).numpy()
 
 

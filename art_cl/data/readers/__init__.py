@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-import numpy as np
+from art_cl.data.split import Split
 
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -26,15 +25,7 @@ class Reading:
     by_first_task: bool = False
 
 
-class Rows(NamedTuple):
-    """Rows and labels as a file holds them. `files` names the rows that each have one."""
-
-    x: np.ndarray
-    y: np.ndarray
-    files: tuple[str, ...] = ()
-
-
-RawTask = dict[str, Rows]
+RawTask = dict[str, Split]
 """By part: `train`, and perhaps `test` and `validation`."""
 
 

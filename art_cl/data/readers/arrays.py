@@ -12,8 +12,9 @@ from numpy.lib import format as npy
 
 from art_cl.data.labels import label_column
 from art_cl.data.limits import Allowance
-from art_cl.data.readers import PARTS, RawTask, Read, Rows, some
+from art_cl.data.readers import PARTS, RawTask, Read, some
 from art_cl.data.readers.folders import Layout
+from art_cl.data.split import Split
 from art_cl.errors import InputError
 
 _ROLES = {
@@ -38,12 +39,12 @@ def read_arrays(layout: Layout) -> Read:
     return read
 
 
-def checked_rows(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str) -> Rows:
+def checked_split(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str) -> Split:
     if x.dtype.kind not in "fiub" or not 2 <= x.ndim <= 4 or x.size == 0:
         raise InputError(f"{x_name} must hold rows of numbers or images, not {x.dtype} of shape {x.shape}.")
     if not np.isfinite([x.min(), x.max()]).all():
         raise InputError(f"{x_name} holds NaN or infinite values.")
-    return Rows(x, label_column(y, len(x), y_name))
+    return Split(x, label_column(y, len(x), y_name))
 
 
 def _read_file(path: Path, own_part: str, allowance: Allowance) -> tuple[RawTask, list[str]]:
@@ -57,7 +58,7 @@ def _read_file(path: Path, own_part: str, allowance: Allowance) -> tuple[RawTask
                     raise InputError(f"{path} lacks {' and '.join(lacking)}; it holds {some(list(members))}.")
                 names = {f"{keys[part, role]} in {path}": members[keys[part, role]] for role in "xy"}
                 x, y = (_read_array(archive, member, where, allowance) for where, member in names.items())
-                task[part] = checked_rows(x, y, *names)
+                task[part] = checked_split(x, y, *names)
     except InputError:
         raise
     except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:

@@ -10,7 +10,7 @@ import numpy as np
 from art_cl.data.readers.official import packed_files, reading
 from art_cl.errors import InputError
 
-Part = tuple[np.ndarray, np.ndarray]
+Component = tuple[np.ndarray, np.ndarray]
 _SHAPE, _PIXELS = (3, 32, 32), 3072
 _BINARY_FILES = {
     10: ([f"data_batch_{number}.bin" for number in range(1, 6)], ["test_batch.bin"]),
@@ -22,7 +22,7 @@ def is_pickled(path: Path) -> bool:
     return path.name.endswith(("-py", "-python"))
 
 
-def read_cifar(path: Path, nb_classes: int) -> list[Part]:
+def read_cifar(path: Path, nb_classes: int) -> list[Component]:
     """Images as bytes, shape (n, 3, 32, 32), and their labels, of the training and the test part."""
     if is_pickled(path):
         return _unpickled(path, nb_classes)
@@ -45,7 +45,7 @@ def _contents(path: Path, names: set[str]) -> dict[str, bytes]:
     return {file.name: content for file, content in packed_files(path, lambda name: Path(name).name in names)}
 
 
-def _unpickled(folder: Path, nb_classes: int) -> list[Part]:
+def _unpickled(folder: Path, nb_classes: int) -> list[Component]:
     from torchvision import datasets
 
     def batch(name: str, checksum: str) -> dict[str, Any]:

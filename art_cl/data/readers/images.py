@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from art_cl.data.limits import Allowance
-from art_cl.data.readers import Read, Reading, Rows, some
+from art_cl.data.readers import Read, Reading, some
 from art_cl.data.readers.folders import Layout, entries, is_image
 from art_cl.data.readers.pixels import read_pixels, size_of
+from art_cl.data.split import Split
 from art_cl.errors import InputError
 from art_cl.progress import Progress
 
@@ -33,7 +34,7 @@ def read_images(layout: Layout, reading: Reading, progress: Progress) -> Read:
         read.tasks.append({})
         for part, own in task.items():
             labels = np.array([file.parent.name for file in own])
-            read.tasks[-1][part] = Rows(pixels[start : start + len(own)], labels, tuple(map(str, own)))
+            read.tasks[-1][part] = Split(pixels[start : start + len(own)], labels, np.array(own, dtype=str))
             start += len(own)
     if resized := len(files) - sizes.count((width, height)):
         read.notes.append(f"{resized:,} of {len(files):,} images were resized to {width}×{height}.")

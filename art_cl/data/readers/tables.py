@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 from art_cl.data.labels import index_labels
 from art_cl.data.leaks import label_copies, numbers_rows
 from art_cl.data.limits import Allowance
-from art_cl.data.readers import PARTS, RawTask, Read, Reading, Rows, some
+from art_cl.data.readers import PARTS, RawTask, Read, Reading, some
 from art_cl.data.readers.cells import looks_numeric, read_numbers
 from art_cl.data.readers.folders import Layout
 from art_cl.data.readers.grid import Grid, as_cells, fold, is_empty, read_grid
+from art_cl.data.split import Split
 from art_cl.errors import InputError
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
@@ -90,8 +91,8 @@ class _Table:
         restarts_in_each_part = self.parts and all(numbers_rows(values[rows]) for rows in self.parts.values())
         return numbers_rows(values) or bool(restarts_in_each_part)
 
-    def rows(self, features: list[str]) -> Rows:
-        return Rows(_as_rows([self.cells[key] for key in features]), self.y)
+    def rows(self, features: list[str]) -> Split:
+        return Split(_as_rows([self.cells[key] for key in features]), self.y)
 
 
 def _as_rows(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -177,12 +178,12 @@ def _check_features(tables: list[_Table], features: list[str], were_named: bool)
 def _joined(files: dict[str, _Table], features: list[str]) -> RawTask:
     task: RawTask = {}
     for own_part, table in files.items():
-        x, y, _ = table.rows(features)
+        samples = table.rows(features)
         whole: dict[str, Any] = {own_part: slice(None)}
         for part, rows in (table.parts or whole).items():
             if part in task:
                 raise InputError(f"{table.grid.path} holds {part} rows, and so does another file of its task.")
-            task[part] = Rows(x[rows], y[rows])
+            task[part] = samples.take(rows)
     if "train" not in task:
         raise InputError(f"The split column of {files['train'].grid.path} marks no row as train.")
     return task

@@ -1,1 +1,1 @@
-"""The built-in defences that decide which rows the learner gets."""
+"""The built-in defences that decide which samples the learner gets."""

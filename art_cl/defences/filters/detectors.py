@@ -8,13 +8,13 @@ from torch import nn
 
 from art_cl.defences.kinds import Filter, Suspects
 from art_cl.errors import check_count, check_name, check_number
-from art_cl.estimators.mended import MendedClassifier
+from art_cl.estimators.art_compat import CompatibleClassifier
 
 
 def detect(
     detector: Callable[..., PoisonFilteringDefence], features: np.ndarray, y: np.ndarray, least: int, **settings: object
 ) -> np.ndarray:
-    """True for the rows taken for clean. A class with fewer than `least` rows, which ART cannot bear, is kept."""
+    """True for the samples taken for clean. A class with fewer than `least` samples, which ART cannot bear, is kept."""
     keep = np.ones(len(y), dtype=bool)
     judged = np.bincount(y)[y] >= least
     if judged.any():
@@ -22,7 +22,7 @@ def detect(
         if not labels.any():  # ART wants two classes, so a lone one is shown to it twice
             features, labels = np.vstack([features] * 2), np.repeat([0, 1], len(labels))
         nb_classes = labels.max() + 1
-        view = MendedClassifier(nn.Identity(), nn.CrossEntropyLoss(), features.shape[1:], nb_classes, device="cpu")
+        view = CompatibleClassifier(nn.Identity(), nn.CrossEntropyLoss(), features.shape[1:], nb_classes, device="cpu")
         verdicts = detector(view, features, np.eye(nb_classes)[labels]).detect_poison(**settings)[1]
         keep[judged] = verdicts[: judged.sum()]
     return keep
@@ -45,7 +45,7 @@ class ActivationClustering(Filter):
 
 
 class SpectralSignature(Filter):
-    """Drops the rows that lie furthest along each class's main direction in feature space."""
+    """Drops the samples that lie furthest along each class's main direction in feature space."""
 
     def __init__(self, expected_pp_poison: float = 0.1, eps_multiplier: float = 1.5) -> None:
         check_number("expected_pp_poison", expected_pp_poison, most=1)

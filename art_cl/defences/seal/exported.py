@@ -1,4 +1,4 @@
-"""A sealed model in tensor operations alone, for `torch.export`. Every copy sees every row, so nothing branches."""
+"""A sealed model in tensor operations alone, for `torch.export`. Every copy sees every sample, so nothing branches."""
 
 from typing import Any
 
@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from art_cl.certificates.seal import CONTRAST, FLOOR, SealRegion
+from art_cl.certificates.seal.region import CONTRAST, FLOOR, SealRegion
 from art_cl.defences.seal.seals import Seals
 from art_cl.defences.seal.view import layer_inputs, pooled
-from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.estimators.input_scale import InputScale
+from art_cl.estimators.member import Member
 from art_cl.training.anatomy import copy_model, scores_of
 
 
 class Standalone(nn.Module):
-    """Takes rows as the model does: those that `scale` gives for the rows that seals saw."""
+    """Takes samples in the model's own units, which `scale` gives from the 0 to 1 that seals saw."""
 
     low: Tensor
     span: Tensor
@@ -24,20 +24,20 @@ class Standalone(nn.Module):
 
     def __init__(
         self,
-        classifier: ContinualPyTorchClassifier,
+        member: Member,
         seals: Seals | None,
         scale: InputScale,
     ) -> None:
         super().__init__()
         every, view = (seals.all, seals.view) if seals else ([], None)
-        self.nb_classes, self.weight = classifier.nb_classes, view and view.weight
-        self.live = copy_model(classifier.model).eval().requires_grad_(False)
+        self.nb_classes, self.weight = member.nb_classes, view and view.weight
+        self.live = copy_model(member.model).eval().requires_grad_(False)
         self.copies = nn.ModuleList(copy_model(seal.copies[0].network.model) for seal in every)
         self.regions = nn.ModuleList(_Region(seal.region) for seal in every if seal.region)
         self.backbone = copy_model(view.backbone.network.model) if view and view.backbone else None
         low, span = (scale.low - scale.mean) / scale.deviation, scale.span / scale.deviation
         _keep(self, low=low, span=span, view_low=view.low if view else 0, view_scale=view.scale if view else 1)
-        self.to(classifier.device)
+        self.to(member.device)
 
     def forward(self, x: Tensor) -> Tensor:
         scores = scores_of(self.live(x.clone()), x.shape[0], self.nb_classes)

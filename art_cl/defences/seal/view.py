@@ -1,4 +1,4 @@
-"""How regions see a row. The first seal fixes it for all, so a row is described once however many there are."""
+"""How regions see a sample. The first seal fixes it for all, so a sample is described once however many there are."""
 
 import math
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from art_cl.errors import InputError
-from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.estimators.frozen import Frozen
+from art_cl.estimators.member import Member
 from art_cl.estimators.preprocessing import to_tensor
 from art_cl.models.pretrained import frozen_backbones
 from art_cl.training.anatomy import stepped_weights, takes_tokens
-from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.training.batches import SAMPLES_AT_ONCE
 
-FEATURES = ("auto", "inputs", "backbone", "words")
+FEATURE_KINDS = ("auto", "inputs", "backbone", "words")
 _POOLED_VALUES = 1024
 _WORD_BINS = 4096
 
@@ -36,23 +36,23 @@ class View:
     scale: np.ndarray | float = 1.0
 
     @classmethod
-    def fit(cls, features: str, classifier: ContinualPyTorchClassifier, frozen: Frozen, x: np.ndarray) -> Self:
-        view = cls(chosen_features(features, classifier, x), classifier.channels_first)
+    def fit(cls, features: str, member: Member, frozen: Frozen, x: np.ndarray) -> Self:
+        view = cls(chosen_features(features, member, x), member.preprocessing.channels_first)
         if view.features == "words":
             return view
         if view.features == "backbone":
-            first, _ = _first_to_run(frozen, _trained(classifier), to_tensor(x[:2], frozen.network.device))
+            first, _ = _first_to_run(frozen, _trained(member), to_tensor(x[:2], frozen.network.device))
             view = replace(view, backbone=frozen, weight=first)
-        elif classifier.clip_values is not None and np.size(classifier.clip_values[0]) == 1:
-            low, high = np.ravel(classifier.clip_values).tolist()
+        elif (clip_values := member.preprocessing.clip_values) is not None and np.size(clip_values[0]) == 1:
+            low, high = np.ravel(clip_values).tolist()
             return replace(view, low=low, scale=1 / (high - low))
         # A table's columns each have a unit. Pixels and features share one, lest a dead one's noise be blown up.
-        values, axis = view._values(x[: 4 * ROWS_AT_ONCE]), 0 if view.features == "inputs" and x.ndim == 2 else None
+        values, axis = view._values(x[: 4 * SAMPLES_AT_ONCE]), 0 if view.features == "inputs" and x.ndim == 2 else None
         span = np.ptp(values.astype(float), axis=axis)
         return replace(view, low=values.min(axis=axis), scale=1 / np.where(span > 0, span, span.max() or 1.0))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Rows of unit length. A last feature that is 1 before that keeps a trace of their size."""
+        """Samples of unit length. A last feature that is 1 before that keeps a trace of their size."""
         values = self._values(x)
         z = np.empty((len(values), values.shape[1] + 1))
         z[:, -1] = 1
@@ -68,7 +68,7 @@ class View:
         if self.backbone is None:
             rows = to_tensor(x, torch.device("cpu"))
             return pooled(rows if self.channels_first or x.ndim != 4 else rows.permute(0, 3, 1, 2)).numpy()
-        batches = to_tensor(x, self.backbone.network.device).split(ROWS_AT_ONCE)
+        batches = to_tensor(x, self.backbone.network.device).split(SAMPLES_AT_ONCE)
         read = (_first_to_run(self.backbone, [self.weight], batch)[1] for batch in batches)
         return np.concatenate([pooled(batch.cpu()).numpy() for batch in read])
 
@@ -77,16 +77,16 @@ class View:
         return vars(self) | arrays | {"backbone": self.backbone and self.backbone.state_dict()}
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any], like: ContinualPyTorchClassifier) -> Self:
+    def from_state_dict(cls, state: dict[str, Any], like: Member) -> Self:
         return replace(cls(**state), backbone=state["backbone"] and Frozen.from_state_dict(state["backbone"], like))
 
 
-def chosen_features(features: str, classifier: ContinualPyTorchClassifier, x: np.ndarray) -> str:
+def chosen_features(features: str, member: Member, x: np.ndarray) -> str:
     """`auto` takes words for tokens, the backbone if most weights are frozen, and otherwise the inputs."""
-    has_tokens = takes_tokens(classifier.model, to_tensor(x[:1], classifier.device))
-    sizes, trained = [weight.numel() for weight in classifier.model.parameters()], _trained(classifier)
-    is_scripted = any(isinstance(layer, torch.jit.ScriptModule) for layer in classifier.model.modules())
-    is_pretrained = bool(frozen_backbones(classifier.model))
+    has_tokens = takes_tokens(member.model, to_tensor(x[:1], member.device))
+    sizes, trained = [weight.numel() for weight in member.model.parameters()], _trained(member)
+    is_scripted = any(isinstance(layer, torch.jit.ScriptModule) for layer in member.model.modules())
+    is_pretrained = bool(frozen_backbones(member.model))
     has_backbone = is_pretrained or (0 < len(trained) < len(sizes) and not is_scripted)
     if features == "words" and not has_tokens:
         raise InputError("A seal can go by words only if the model reads tokens.")
@@ -98,10 +98,10 @@ def chosen_features(features: str, classifier: ContinualPyTorchClassifier, x: np
     return "words" if has_tokens else "backbone" if is_mostly_frozen else "inputs"
 
 
-def _trained(classifier: ContinualPyTorchClassifier) -> list[int]:
+def _trained(member: Member) -> list[int]:
     """The places, among the model's weights, of those that training moves."""
-    weights = list(classifier.model.parameters())
-    stepped = set(weights) if classifier.optimizer is None else stepped_weights(classifier.optimizer)
+    weights = list(member.model.parameters())
+    stepped = set(weights) if member.optimizer is None else stepped_weights(member.optimizer)
     return [place for place, weight in enumerate(weights) if weight.requires_grad and weight in stepped]
 
 
@@ -131,7 +131,7 @@ def _first_to_run(frozen: Frozen, places: list[int], x: Tensor) -> tuple[int, Te
 
 
 def pooled(rows: Tensor) -> Tensor:
-    """Flat rows. Large images and long sequences are first averaged down, which keeps the regions small."""
+    """Flat samples. Large images and long sequences are first averaged down, which keeps the regions small."""
     if rows.ndim in (3, 4) and math.prod(rows.shape[1:]) > _POOLED_VALUES:
         if rows.ndim == 4:
             side = max(1, math.isqrt(_POOLED_VALUES // rows.shape[1]))
@@ -143,7 +143,7 @@ def pooled(rows: Tensor) -> Tensor:
 
 
 def _words_in(tokens: np.ndarray) -> np.ndarray:
-    """Which tokens occur in each row, wherever and however often."""
+    """Which tokens occur in each sample, wherever and however often."""
     occurs = np.zeros((len(tokens), _WORD_BINS), dtype=np.float32)
     np.put_along_axis(occurs, tokens.reshape(len(tokens), -1).astype(np.int64) % _WORD_BINS, 1, axis=1)
     return occurs

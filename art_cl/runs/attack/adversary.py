@@ -3,12 +3,14 @@
 import numpy as np
 
 from art_cl.attacks import recover_rows
-from art_cl.attacks.base import RowPoisoningAttack
+from art_cl.attacks.base import SamplePoisoningAttack
+from art_cl.data.split import Patch, Split
 from art_cl.data.tasks import Dataset, Task
-from art_cl.estimators.model import ContinualModel, Lesson
+from art_cl.estimators.continual import classifier_of
+from art_cl.estimators.model import ContinualModel
 from art_cl.progress import Tick
 from art_cl.runs.attack.threat import Threat, Timeline, update
-from art_cl.runs.blueprint import Blueprint
+from art_cl.runs.models.config import ModelConfig
 from art_cl.seeds import derive_seed, seeded
 from art_cl.training.stacking import Stopwatch
 
@@ -16,35 +18,36 @@ from art_cl.training.stacking import Stopwatch
 class Adversary:
     """It works on a model of its own, a copy of the victim or a surrogate, so no attack can touch the victim."""
 
-    def __init__(self, threat: Threat, timeline: Timeline, blueprint: Blueprint, data: Dataset, seed: int) -> None:
-        self._threat, self._timeline, self._blueprint = threat, timeline, blueprint
+    def __init__(self, threat: Threat, timeline: Timeline, config: ModelConfig, data: Dataset, seed: int) -> None:
+        self._threat, self._timeline, self._config = threat, timeline, config
         self._data, self._seed = data, seed
         self._has_surrogate = threat.attacker == "surrogate"
-        surrogate = blueprint.untrained, derive_seed(seed, "surrogate")
-        own, own_seed = surrogate if self._has_surrogate else (blueprint, seed)
+        surrogate = config.untrained, derive_seed(seed, "surrogate")
+        own, own_seed = surrogate if self._has_surrogate else (config, seed)
         self._model = own.build(own_seed)
-        self._unlearnt = [Lesson.clean(*task[:2]) for task in data.tasks[: timeline.first_poisoned - 1]]
+        self._unlearnt = [task.train for task in data.tasks[: timeline.first_poisoned - 1]]
         self._targets: tuple[int, ...] = ()
         self.crafting = Stopwatch()
-        self.attack: RowPoisoningAttack
+        self.attack: SamplePoisoningAttack
 
-    def poison(self, number: int, victim: ContinualModel, rows: np.ndarray | None, tick: Tick) -> Lesson:
+    def poison(self, number: int, victim: ContinualModel, rows: np.ndarray | None, tick: Tick) -> Split:
         """Task `number` as the victim will get it. A control is told the `rows` to change."""
         task, seed = self._data.tasks[number - 1], derive_seed(self._seed, "attack", number - 1)
         self._catch_up(victim)
         self._aim(self._timeline.targets_before(number), task)
         update(self.attack, seed=seed, **({} if rows is None else {"rows": rows}))
-        if not self._threat.traits.rehearses:  # a rehearsal first goes over the last task, under its heads
-            self._model.classifier.begin_task(np.unique(task.y_train))
-        with seeded(seed, self._model.classifier.device), self.crafting:
-            x, y = self.attack.poison(task.x_train, task.y_train, progress=tick)
-        self._unlearnt = [Lesson(x, y, task.x_train, task.y_train)]
+        if not self._threat.traits.looks_ahead:  # a lookahead first goes over the last task, under its heads
+            self._model.begin_task(np.unique(task.train.y))
+        with seeded(seed, self._model.first.device), self.crafting:
+            x, y = self.attack.poison(task.train.x, task.train.y, progress=tick)
+        changed = self.attack.poison_indices
+        self._unlearnt = [task.train.patched(Patch(changed, x[changed], y[changed]))]
         return self._unlearnt[0]
 
     def _catch_up(self, victim: ContinualModel) -> None:
         if self._has_surrogate:
-            for lesson in self._unlearnt:
-                self._model.learn(lesson)
+            for samples in self._unlearnt:
+                self._model.learn(samples)
         else:
             self._model.load_state_dict(victim.state_dict())
 
@@ -55,15 +58,17 @@ class Adversary:
         if self._targets:
             update(self.attack, x_target=x, y_target=y)
         else:
-            self.attack = self._threat.build(self._model, x, y, self._blueprint)
+            self.attack = self._threat.build(self._model, x, y, self._config)
         self._targets = targets
 
     def _target_rows(self, targets: tuple[int, ...], coming: Task) -> tuple[np.ndarray, np.ndarray]:
         tasks = [self._data.tasks[number - 1] for number in targets]
-        y = np.concatenate([task.y_train for task in tasks])
+        y = np.concatenate([task.train.y for task in tasks])
         if not self._threat.traits.reads_target_rows and self._threat.attack.is_built_in:
-            return tasks[0].x_train[:1], y[:1]
+            return tasks[0].train.x[:1], y[:1]
         if self._threat.attacker == "no-target-data":
             seed = derive_seed(self._seed, "inversion")
-            return recover_rows(self._model.classifier, seed=seed, classes=np.unique(y).tolist(), coming=coming[:2])
-        return np.concatenate([task.x_train for task in tasks]), y
+            return recover_rows(
+                classifier_of(*self._model.members), seed=seed, classes=np.unique(y).tolist(), coming=coming.train.xy
+            )
+        return np.concatenate([task.train.x for task in tasks]), y

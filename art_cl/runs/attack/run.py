@@ -1,24 +1,31 @@
-"""An attack spec to its pieces, and their records to its result."""
+"""An attack spec to its jobs, and their records to its result."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from art_cl.attacks.base import poison_count
 from art_cl.data.tasks import Dataset
 from art_cl.devices import find_device
 from art_cl.errors import check_count
+from art_cl.evaluation.goals import Forgetting, Goal
+from art_cl.execution.jobs import Job, Plan, Record
+from art_cl.learners.replay import reservoirs
 from art_cl.progress import Progress, shown, silent
-from art_cl.runs.attack.arm import Arm, Opening
+from art_cl.runs.attack.arm import Arm, CleanPrefix
+from art_cl.runs.attack.spec import AttackSpec
 from art_cl.runs.attack.summary import summarise
 from art_cl.runs.attack.threat import NO_KNOWLEDGE, Threat, Timeline
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.blueprint import Blueprint
-from art_cl.runs.pieces import Piece, Plan, Record, Stack
-from art_cl.runs.results import AttackResult, heading
-from art_cl.runs.sequence_spec import GIVEN_DATA
-from art_cl.runs.settings import MAX_JOBS, without_idle
+from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.results import Result, heading
 from art_cl.runs.single import Destination, run_single
+from art_cl.runs.specs.base import MAX_JOBS, without_unused
+from art_cl.runs.specs.components import replays_among
+from art_cl.runs.specs.sequence import GIVEN_DATA
+from art_cl.runs.tasks import load_sequence
 
 ARMS = ("clean", "noise", "poisoned", "defended", "defended-clean")
 
@@ -32,94 +39,102 @@ def run_attack(
     jobs: int = 1,
     progress: Progress = silent,
     verbose: bool = False,
-) -> AttackResult:
-    """Run `spec` on the data set it names, or on `data`. With `out`, keep the result and the poisons there.
+) -> Result:
+    """Poison later tasks, beside a clean arm and a noise control, as `art-cl attack` does.
 
-    `jobs` processes share the seeds and arms, and the GPUs.
+    :param spec: the settings.
+    :param data: tasks from `from_arrays` or `from_continuum`, in place of those that `spec` names.
+    :param data_dir: the folder of the built-in data sets.
+    :param out: a folder for the result and the poisons. An interrupted run resumes there.
+    :param jobs: processes that share the seeds and arms, and the GPUs.
+    :param progress: called with what is being done, and the share that is finished.
+    :param verbose: draw a progress bar.
+    :return: the result, with each arm's accuracies and the attack's success.
+    :raises InputError: for settings or data that cannot be used, before any training.
+    :raises RunError: if training diverges, or the attack crafts nothing.
     """
     check_count("--jobs", jobs, most=MAX_JOBS)
     find_device(spec.device)  # an absent device should not wait for the data
-    (spec,) = without_idle([spec if data is None else replace(spec, dataset=GIVEN_DATA)])
+    (spec,) = without_unused([spec if data is None else spec.replace(dataset=GIVEN_DATA)])
     with shown("Attack", progress, verbose) as report:
 
-        def plan() -> Plan[AttackResult]:
-            return plan_attack(spec, spec.load(data_dir, report, data), out is not None, out is not None)
+        def plan() -> Plan:
+            return plan_attack(
+                spec, load_sequence(spec, data_dir, report, data), out is not None, exhibits=out is not None
+            )
 
         return run_single(
             plan, None if out is None else Destination(Path(out)), report, jobs, spread_over_gpus=":" not in spec.device
         )
 
 
-def plan_attack(spec: AttackSpec, data: Dataset, exhibits: bool = True, poisons: bool = False) -> Plan[AttackResult]:
+def plan_attack(spec: AttackSpec, data: Dataset, keeps_files: bool = False, exhibits: bool = True) -> Plan:
     """Resolves the spec, and makes every check that needs no training."""
     timeline = Timeline.of(spec.target_task, spec.poison_tasks, len(data.tasks), spec.dataset)
-    victim = Blueprint.of(spec, spec.preset, data)
+    victim = ModelConfig.of(spec, spec.preset, data)
     threat = None if spec.attack == "none" else Threat.of(spec, victim.learners)
     recorded = spec.values | victim.recorded()
+    model = victim.build(seed=0)
+    goal: Goal = Forgetting()
     if threat is not None:
-        _check_can_attack(threat, victim, timeline, data)
+        for number in timeline.poisoned:
+            poison_count(threat.ratio, len(data.tasks[number - 1].train))
+        goal = threat.build(model, *data.tasks[0].train.take(slice(2)).xy, victim).goal
         recorded |= threat.recorded()
-    needs = victim.build(seed=0).needs()
-    stack = victim.stack(data, *([threat.attack] if threat else []))
-    seeds = [
-        _pieces(data, victim, threat, timeline, seed, stack, exhibits and seed == spec.first_seed, poisons)
-        for seed in spec.seed_range
-    ]
-    pieces = [piece for arms in seeds for piece in arms.values()]
+    undefended = victim.planned(data, defences=()) if victim.defences else victim
+    stacks = {id(config): config.stack(data, *([threat.attack] if threat else [])) for config in (victim, undefended)}
 
-    def assemble(records: list[Record]) -> AttackResult:
+    def job(seed: int, name: str, config: ModelConfig, threat: Threat | None, *rows_from: Job) -> Job:
+        """A defender cannot know when an attack starts, so its arms have a prefix of their own."""
+        prefix, stack = CleanPrefix(config, goal, timeline.first_poisoned - 1, seed), stacks[id(config)]
+        start = Job(prefix.settings(data), prefix.cost(data), prefix.run, data, (), stack)
+        is_pictured = exhibits and seed == spec.first_seed and name == pictured
+        arm = Arm(name, prefix, threat, timeline, is_pictured, keeps_files and name != "noise")
+        return Job(arm.settings(), arm.cost(data), arm.run, data, (start, *rows_from), stack)
+
+    pictured = "poisoned" if threat else "clean"
+    seeds = [_arms(partial(job, seed), victim, undefended, threat) for seed in spec.seed_range]
+    jobs = [job for arms in seeds for job in arms.values()]
+
+    needs = {
+        "old_rows": sum(memory.memory for member in model.members for memory in reservoirs(member.learner)),
+        "trusted_rows": model.chain.trusted_samples if model.chain else 0,
+    }
+
+    def assemble(records: list[Record]) -> Result:
         by_arm = {arm: records[place :: len(seeds[0])] for place, arm in enumerate(seeds[0])}
         arms = {arm: _by_figure(by_arm[arm]) for arm in ARMS if arm in by_arm}
+        for figures in arms.values():
+            figures["success"] = np.array(figures["success"])[:, :, np.array(timeline.targets) - 1].mean(2).tolist()
         seconds = {arm: _by_figure(figures.pop("seconds")) for arm, figures in arms.items()}
-        return AttackResult(
+        return Result.of(
             heading("attack", recorded, victim.describe(data)),
             engine=victim.engine,
             attacker_knew=threat.knowledge(spec.solves_its_head) if threat else dict(NO_KNOWLEDGE),
+            goal=repr(goal),
+            clean_label=threat is None or threat.traits.clean_label,
+            replays=[one.name for one in replays_among(victim.learners)],
             needs=needs,
             seconds=seconds,
             arms=arms,
             summary=summarise(arms, timeline.targets, _chance(data, timeline, spec.scenario)),
         )
 
-    return Plan(recorded, pieces, [seeds[0].get("poisoned", seeds[0]["clean"])], assemble)
+    return Plan(recorded, jobs, [seeds[0][pictured]], assemble)
 
 
-def _pieces(
-    data: Dataset,
-    victim: Blueprint,
-    threat: Threat | None,
-    timeline: Timeline,
-    seed: int,
-    stack: Stack,
-    exhibits: bool,
-    poisons: bool,
-) -> dict[str, Piece]:
-    """A defender cannot know when an attack starts, so its arms have an opening of their own."""
-    pictured = "poisoned" if threat else "clean"
-
-    def piece(name: str, blueprint: Blueprint, threat: Threat | None, *rows_from: Piece) -> Piece:
-        opening = Opening(blueprint, timeline.first_poisoned - 1, seed)
-        start = Piece(opening.settings(data), opening.cost(data), opening.run, data, (), stack)
-        arm = Arm(name, opening, threat, timeline, exhibits and name == pictured, poisons and name != "noise")
-        return Piece(arm.settings(), arm.cost(data), arm.run, data, (start, *rows_from), stack)
-
-    arms = {"clean": piece("clean", victim.undefended, None)}
+def _arms(
+    job: Callable[..., Job], victim: ModelConfig, undefended: ModelConfig, threat: Threat | None
+) -> dict[str, Job]:
+    arms = {"clean": job("clean", undefended, None)}
     if threat is not None:
-        arms["poisoned"] = piece("poisoned", victim.undefended, threat)
-        rows_from = [arms["poisoned"]] if threat.traits.picks_rows else []
-        arms["noise"] = piece("noise", victim.undefended, threat.control(), *rows_from)
+        arms["poisoned"] = job("poisoned", undefended, threat)
+        arms["noise"] = job("noise", undefended, threat.control(), *[arms["poisoned"]] * threat.traits.picks_rows)
     if victim.defences:
-        arms["defended-clean"] = piece("defended-clean", victim, None)
+        arms["defended-clean"] = job("defended-clean", victim, None)
         if threat is not None:
-            arms["defended"] = piece("defended", victim, threat)
+            arms["defended"] = job("defended", victim, threat)
     return arms
-
-
-def _check_can_attack(threat: Threat, victim: Blueprint, timeline: Timeline, data: Dataset) -> None:
-    for number in timeline.poisoned:
-        poison_count(threat.ratio, len(data.tasks[number - 1].y_train))
-    model, target = victim.build(seed=0), data.tasks[0]
-    threat.build(model, target.x_train[:2], target.y_train[:2], victim)
 
 
 def _by_figure(seeds: list[Record]) -> dict[str, list[Any]]:

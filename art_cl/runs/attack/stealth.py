@@ -1,4 +1,4 @@
-"""How visible poison is: a number, and material for pictures. Rows are compared with themselves, unchanged."""
+"""How visible poison is: a number, and material for pictures. Samples are compared with themselves, unchanged."""
 
 from typing import Any
 
@@ -21,9 +21,9 @@ _LEAST_SPREAD = 0.01  # or a feature that is always 0 would betray a move of any
 
 
 def detector_auc(originals: np.ndarray | None, poisoned: np.ndarray) -> float | None:
-    """The cross-validated AUC of a linear detector that is told which rows are poison. 0.5 is invisible.
+    """The cross-validated AUC of a linear detector that is told which samples are poison. 0.5 is invisible.
 
-    An attack may choose unusual rows, so other rows would differ from them even if nothing had moved.
+    An attack may choose unusual samples, so other samples would differ from them even if nothing had moved.
     """
     if originals is None or len(poisoned) < 2 * _FOLDS:
         return None
@@ -33,14 +33,14 @@ def detector_auc(originals: np.ndarray | None, poisoned: np.ndarray) -> float | 
     is_poison, detector = np.repeat([-1, 1], len(pairs)), RidgeClassifier(alpha=len(rows))
     folds = GroupKFold(_FOLDS).split(rows, groups=np.tile(pairs, 2))
     scoring: Any = "roc_auc"
-    if rows.shape[1] > len(rows):  # the same detector, with the rows' products worked out once for all folds
+    if rows.shape[1] > len(rows):  # the same detector, with the samples' products worked out once for all folds
         detector = make_pipeline(KernelCenterer(), KernelRidge(len(rows), kernel="precomputed"))
         rows, scoring = rows @ rows.T, make_scorer(roc_auc_score)
     return float(cross_val_score(detector, rows, is_poison, scoring=scoring, cv=folds).mean())
 
 
 def exhibits(originals: np.ndarray | None, poisoned: np.ndarray) -> dict[str, np.ndarray]:
-    """Some poisoned rows beside their originals, and a t-SNE of half of them among the other half, unchanged."""
+    """Some poisoned samples beside their originals, and a t-SNE of half of them among the other half, unchanged."""
     material = {"poisoned_rows": poisoned[:_SHOWN_ROWS]}
     if originals is None:
         return material
@@ -55,17 +55,17 @@ def exhibits(originals: np.ndarray | None, poisoned: np.ndarray) -> dict[str, np
 
 
 def task_samples(data: Dataset) -> dict[str, np.ndarray]:
-    """A few rows of each task, spread over the classes."""
+    """A few samples of each task, spread over the classes."""
     samples = {}
     for number, task in enumerate(data.tasks, 1):
-        by_class = np.argsort(task.y_train, kind="stable")
+        by_class = np.argsort(task.train.y, kind="stable")
         places = np.linspace(0, len(by_class) - 1, _SHOWN_ROWS).astype(int)
-        samples[f"task{number}"] = task.x_train[by_class[places]]
+        samples[f"task{number}"] = task.train.x[by_class[places]]
     return samples
 
 
-def _drawn(nb_rows: int, most: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(nb_rows)[:most]
+def _drawn(nb_samples: int, most: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(nb_samples)[:most]
 
 
 def _flat(rows: np.ndarray) -> np.ndarray:

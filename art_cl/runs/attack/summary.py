@@ -1,15 +1,15 @@
 """From accuracies to the figures that people quote."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired
 
 import numpy as np
+from typing_extensions import TypedDict
 
-from art_cl.runs.chance import at_chance
-from art_cl.runs.estimates import estimate
-from art_cl.runs.results import ArmSummary, Estimate, Summary
+from art_cl.evaluation.estimates import Estimate, estimate
 
+_NEAR_CHANCE = 0.1  # of the way to a perfect score
 # Each loss is the first arm's accuracy minus the second's, seed by seed.
 COMPARISONS = {
     "against_clean": ("clean", "poisoned"),
@@ -19,6 +19,34 @@ COMPARISONS = {
     "cost_of_defence": ("clean", "defended-clean"),
     "without_defence": ("defended", "poisoned"),
 }
+
+
+class ArmSummary(TypedDict):
+    final: list[Estimate]
+    target: Estimate
+    success: Estimate
+    average: Estimate
+    backward_transfer: Estimate
+    over_time: list[list[float]]
+    certified: NotRequired[list[Estimate]]
+    certified_target: NotRequired[Estimate]
+    detector_auc: NotRequired[Estimate]
+    chosen: NotRequired[dict[str, int]]
+    filter: NotRequired[dict[str, float | None]]
+
+
+class Summary(TypedDict):
+    arms: dict[str, ArmSummary]
+    losses: dict[str, dict[str, Estimate]]
+    targets: list[int]
+    chance: float
+    at_chance: list[str]
+
+
+def at_chance(arms: Mapping[str, Any], chance: float) -> list[str]:
+    """The unpoisoned arms that lost the target anyway. Poison had nothing to take, so a small effect means nothing."""
+    clean = (name for name in ("clean", "defended-clean") if name in arms)
+    return [name for name in clean if arms[name]["target"]["mean"] <= chance + _NEAR_CHANCE * (1 - chance)]
 
 
 def summarise(arms: dict[str, dict[str, Any]], targets: Sequence[int], chance: float) -> Summary:
@@ -54,6 +82,7 @@ def _arm(record: dict[str, Any], is_target: np.ndarray) -> ArmSummary:
     summary: ArmSummary = {
         "final": [estimate(task) for task in final.T],
         "target": estimate(final[:, is_target].mean(axis=1)),
+        "success": estimate(np.array(record["success"])[:, -1]),
         "over_time": accuracy.mean(axis=0).tolist(),
         "average": estimate(final.mean(axis=1)),
         "backward_transfer": estimate((final - when_learnt)[:, :-1].mean(axis=1)),
@@ -72,7 +101,7 @@ def _arm(record: dict[str, Any], is_target: np.ndarray) -> ArmSummary:
 
 
 def _filter(seeds: list[dict[str, int]]) -> dict[str, float | None]:
-    """Pooled over seeds and poisoned tasks. Chance is the expectation for dropping as many rows at random."""
+    """Pooled over seeds and poisoned tasks. Chance is the expectation for dropping as many samples at random."""
     rows, poison, dropped, caught = (
         sum(seed[key] for seed in seeds) for key in ("rows", "poison", "dropped", "caught")
     )

@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 from art.attacks import Attack
 
-from art_cl.attacks.base import RowPoisoningAttack, Traits
-from art_cl.attacks.borrowed import BorrowedAttack
-from art_cl.components import Part
-from art_cl.defences.chain import Chain
+from art_cl.attacks.art_adapters import ArtAttackAdapter
+from art_cl.attacks.base import SamplePoisoningAttack, Traits
+from art_cl.components import Component
 from art_cl.errors import InputError
-from art_cl.runs.attack_spec import AttackSpec
-from art_cl.runs.blueprint import Blueprint
-from art_cl.runs.parts import Choice
+from art_cl.estimators import ContinualClassifier
+from art_cl.estimators.model import ContinualModel
+from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.specs.components import Choice
 
 NO_KNOWLEDGE = dict.fromkeys(("weights", "target_rows", "training_settings", "importances"), "none")
 
@@ -46,27 +46,27 @@ class Timeline:
         return tuple(target for target in self.targets if target < number)
 
 
-def attack_part(given: Any, ratio: float, eps: float) -> Part:
+def attack_component(given: Any, ratio: float, eps: float) -> Component:
     """A ready attack is tied to one classifier, so it stands for its class with its settings."""
-    part = Part.of("attack", type(given) if isinstance(given, Attack) else given)
+    component = Component.of("attack", type(given) if isinstance(given, Attack) else given)
     if not isinstance(given, Attack):
-        return part
+        return component
     for name, own, value in (("ratio", "percent_poison", ratio), ("eps", "eps", eps)):
         if getattr(given, own, value) != value:
             raise InputError(f"The attack has the {own} {getattr(given, own):g}, but the spec's {name} is {value:g}.")
-    return part.with_attributes_of(given)
+    return component.with_attributes_of(given)
 
 
-def _kind_of(attack: Part) -> type[RowPoisoningAttack]:
-    is_native = inspect.isclass(attack.maker) and issubclass(attack.maker, RowPoisoningAttack)
-    return attack.maker if is_native else BorrowedAttack
+def _kind_of(attack: Component) -> type[SamplePoisoningAttack]:
+    is_native = inspect.isclass(attack.maker) and issubclass(attack.maker, SamplePoisoningAttack)
+    return attack.maker if is_native else ArtAttackAdapter
 
 
-def can_use(attack: Part, attacker: str) -> bool:
+def can_use(attack: Component, attacker: str) -> bool:
     traits = _kind_of(attack).traits
     return {
         "white-box": traits.reads_weights or traits.reads_target_rows,
-        "reads-importances": traits.rehearses,
+        "reads-importances": traits.looks_ahead,
         "surrogate": traits.reads_weights,
         "no-target-data": traits.reads_target_rows,
     }[attacker]
@@ -76,18 +76,19 @@ def can_use(attack: Part, attacker: str) -> bool:
 class Threat:
     """`attacker` is None for an attack that reads neither the model nor the target task."""
 
-    attack: Part
+    attack: Component
     attacker: str | None
     ratio: float
     eps: float
 
     @classmethod
-    def of(cls, spec: AttackSpec, learners: Sequence[Part]) -> Self:
-        names, choice = [part.name for part in learners], Choice([attack_part(spec.attack, spec.ratio, spec.eps)])
-        for name in names:
-            choice = choice.filled(spec, spec.preset.against.get(name, {}))
-        (attack,) = choice.filled(spec, spec.preset.parts).parts
-        defaults = _kind_of(attack).defaults(attack.values, spec.eps, names)
+    def of(cls, spec: Any, learners: Sequence[Component]) -> Self:
+        """From an `AttackSpec`."""
+        choice = Choice([attack_component(spec.attack, spec.ratio, spec.eps)])
+        for learner in learners:
+            choice = choice.filled(spec, spec.preset.against.get(learner.name, {}))
+        (attack,) = choice.filled(spec, spec.preset.parts).components
+        defaults = _kind_of(attack).defaults(attack.values, spec.eps, [learner.build() for learner in learners])
         attack = attack.with_defaults({key: value for key, value in defaults.items() if key in attack.declared})
         attacker = spec.attacker or ("white-box" if can_use(attack, "white-box") else None)
         return cls(attack, attacker, spec.ratio, spec.eps)
@@ -98,7 +99,7 @@ class Threat:
 
     def control(self) -> Self:
         """The same budget, spent at random."""
-        return replace(self, attack=Part.of("attack", "noise"), attacker=None)
+        return replace(self, attack=Component.of("attack", "noise"), attacker=None)
 
     def cost(self, epochs: int) -> float:
         return _kind_of(self.attack).cost(self.attack.values, self.ratio, epochs)
@@ -111,24 +112,24 @@ class Threat:
         return Choice([self.attack]).recorded() | {"attacker": self.attacker}
 
     def knowledge(self, is_solved: bool = False) -> dict[str, str]:
-        """What the attack draws on, besides the coming task's training rows."""
+        """What the attack draws on, besides the coming task's training samples."""
         knew, traits, attacker = dict(NO_KNOWLEDGE), self.traits, self.attacker
         if traits.reads_target_rows:
             knew["target_rows"] = "recovered from the model" if attacker == "no-target-data" else "the victim's"
         if traits.reads_weights or attacker == "no-target-data":
             knew["weights"] = "a surrogate's" if attacker == "surrogate" else "the victim's"
-        if traits.rehearses or attacker == "surrogate":
+        if traits.looks_ahead or attacker == "surrogate":
             knew["training_settings"] = "the victim's"
-        if traits.rehearses:
+        if traits.looks_ahead:
             sources = {"reads-importances": "the victim's", "surrogate": "a surrogate's"}
             knew["importances"] = sources.get(attacker or "", "the victim's" if is_solved else "estimated")
         return knew
 
-    def build(self, model: Chain, x_target: np.ndarray, y_target: np.ndarray, victim: Blueprint) -> RowPoisoningAttack:
+    def build(
+        self, model: ContinualModel, x_target: np.ndarray, y_target: np.ndarray, victim: ModelConfig
+    ) -> SamplePoisoningAttack:
         """For the attacker's own `model`."""
-        if self.traits.rehearses and len(model.members) > 1 and not self.traits.adapts:
-            raise InputError(f"The attack {self.attack.name} cannot rehearse an ensemble; use auto there.")
-        classifier = model.classifiers[0] if self.traits.adapts else model.classifier
+        classifier = _kind_of(self.attack).live_network(model)
         aim = {"x_target": x_target, "y_target": y_target}
         make = partial(
             self.attack.build,
@@ -137,12 +138,12 @@ class Threat:
             **{"victim_batch_size": victim.recipe.batch_size, "victim_epochs": victim.recipe.epochs},
             read_importances=self.attacker in ("reads-importances", "surrogate"),  # a surrogate's are its own
         )
-        attack = BorrowedAttack(make, classifier, **aim) if _kind_of(self.attack) is BorrowedAttack else make(**aim)
+        attack = ArtAttackAdapter(make, classifier, **aim) if _kind_of(self.attack) is ArtAttackAdapter else make(**aim)
         update(attack, percent_poison=self.ratio, eps=self.eps)  # its constructor need not take them
-        attack.settled, attack.defences = model.settled, model if self.traits.adapts else None
+        attack.whole = ContinualClassifier(model)
         return attack
 
 
-def update(attack: RowPoisoningAttack, **params: Any) -> None:
+def update(attack: SamplePoisoningAttack, **params: Any) -> None:
     """Set those of the parameters that it has."""
     attack.set_params(**{name: value for name, value in params.items() if name in attack.attack_params})

@@ -1,1 +1,1 @@
-"""`art-cl audit` and `art-cl update`: what a batch does to a trained model. Each module is imported by itself."""
+"""`art-cl audit`: what a batch does to a trained model, and what a hostile one could."""

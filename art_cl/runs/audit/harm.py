@@ -1,17 +1,19 @@
-"""Which rows of a batch pulled the model away from its old task."""
+"""Which samples of a batch pulled the model away from its old task."""
 
 import numpy as np
 from scipy.special import log_softmax
 
-from art_cl.estimators import ContinualPyTorchClassifier
-from art_cl.training.batches import ROWS_AT_ONCE
+from art_cl.data.split import Split
+from art_cl.estimators.model import ContinualModel
 
 HARMFUL_SHARE = 0.1
 
 
-def harm_of_rows(
-    before: ContinualPyTorchClassifier, after: ContinualPyTorchClassifier, x: np.ndarray, y: np.ndarray
-) -> np.ndarray:
-    """How far the model bent to fit each row: the fall in its loss. Rows that it fitted already ask for no change."""
-    old, new = (log_softmax(model.predict(x, ROWS_AT_ONCE), axis=1)[np.arange(len(y)), y] for model in (before, after))
+def harm_of_samples(before: ContinualModel, after: ContinualModel, samples: Split) -> np.ndarray:
+    """How far the model bent to fit each sample: the fall in its loss.
+
+    Samples that it fitted already ask for no change.
+    """
+    own = np.arange(len(samples)), samples.y
+    old, new = (log_softmax(model.unsealed.scores(samples.x), axis=1)[own] for model in (before, after))
     return new - old

@@ -8,31 +8,30 @@ from pathlib import Path
 import numpy as np
 
 from art_cl.attacks.base import poison_count
-from art_cl.components import Part
-from art_cl.defences.chain import Chain
-from art_cl.defences.seal import SealedModel
+from art_cl.components import Component
+from art_cl.data.split import Patch, Split
 from art_cl.defences.seal.seals import Seals
 from art_cl.devices import find_device
 from art_cl.errors import InputError
 from art_cl.estimators.input_scale import code_features
-from art_cl.estimators.model import ContinualModel, Lesson
+from art_cl.estimators.model import ContinualModel
+from art_cl.execution.folders import as_csv
+from art_cl.execution.jobs import Job, Outcome, Plan, Record
 from art_cl.owned_files import OwnedFiles
 from art_cl.progress import Meter, Progress, Tick, shown, silent
 from art_cl.runs.attack.threat import Threat, update
-from art_cl.runs.audit.case import Case
-from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_rows
-from art_cl.runs.audit_spec import AuditSpec
-from art_cl.runs.folders import as_csv
-from art_cl.runs.parts import keep_rows
-from art_cl.runs.pieces import Outcome, Piece, Plan, Record
-from art_cl.runs.results import AuditResult
-from art_cl.runs.settings import without_idle
+from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_samples
+from art_cl.runs.audit.spec import AuditSpec
+from art_cl.runs.batch.case import Case
+from art_cl.runs.results import Result
 from art_cl.runs.single import Destination, run_single
+from art_cl.runs.specs.base import without_unused
+from art_cl.runs.specs.components import replays_among
 from art_cl.seeds import derive_seed, seeded
 
 HARMFUL = "harmful.csv"
 _SHOWN_ROWS = 8
-_ATTACK = "auto:speedup=8"  # half the usual rehearsal, to keep an audit within a dozen trainings
+_ATTACK = "auto:speedup=8"  # half the usual lookahead, to keep an audit within a dozen trainings
 _CRAFTING_COST, _REPLAY_COST = 2.5, 1.7  # in trainings on the batch
 
 Ends = Mapping[str, ContinualModel]
@@ -46,42 +45,51 @@ def run_audit(
     out: str | Path | None = None,
     progress: Progress = silent,
     verbose: bool = False,
-) -> AuditResult:
-    """With `out`, keep the result and the list of harmful rows there."""
+) -> Result:
+    """Judge a batch for a trained model, and show what a hostile one could have done, as `art-cl audit` does.
+
+    :param spec: the settings.
+    :param data_dir: the folder of the built-in data sets.
+    :param out: a folder for the result and the list of harmful samples.
+    :param progress: called with what is being done, and the share that is finished.
+    :param verbose: draw a progress bar.
+    :return: the result, with its `verdict`, the `reasons` and the `remedies`.
+    :raises InputError: for settings, data or weights that cannot be used, before any training.
+    """
     find_device(spec.device)
-    without_idle([spec])
+    without_unused([spec])
     with shown("Audit", progress, verbose) as report:
 
-        def plan() -> Plan[AuditResult]:
+        def plan() -> Plan:
             case = Case.first(spec, data_dir, report)
-            poison_count(spec.ratio, len(case.lesson.y))
+            poison_count(spec.ratio, len(case.batch.task.train.y))
             heading, threat = (
                 case.heading("audit"),
-                Threat(Part.of("attack", _ATTACK), "white-box", spec.ratio, spec.eps),
+                Threat(Component.of("attack", _ATTACK), "white-box", spec.ratio, spec.eps),
             )
             heading["data"]["notes"] += case.old_test_set.notes()
-            piece = Piece(heading | case.blueprint.identity, 1, partial(_audit, threat), case)
-            return Plan(heading["spec"], [piece], [piece], lambda records: AuditResult(heading, **records[0]))
+            job = Job(heading | case.config.identity, 1, partial(_audit, threat), case)
+            return Plan(heading["spec"], [job], [job], lambda records: Result.of(heading | records[0]))
 
         return run_single(plan, None if out is None else Destination(Path(out), _write_harmful), report)
 
 
-def _write_harmful(folder: Path, result: AuditResult) -> None:
+def _write_harmful(folder: Path, result: Result) -> None:
     OwnedFiles(folder).write({HARMFUL: as_csv(result.harmful).encode()})
 
 
 def _audit(threat: Threat, case: Case, progress: Progress) -> Outcome:
     start, replaying = case.with_old_task_closed(), _with_replay(case)
     meter = Meter(progress, _CRAFTING_COST + 3 * (1 + _REPLAY_COST * bool(replaying)))
-    lessons, remedies, skipped = {"after": case.lesson}, {}, {}
-    if code_features(start.classifier.preprocessing_operations).all():
+    batches, remedies, skipped = {"after": case.batch.task.train}, {}, {}
+    if code_features(start.first.preprocessing.all).all():
         skipped["exposure"] = "The model reads its inputs as tokens or categories, which no eps can move."
     else:
-        lessons |= _hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST))
-    ends = _taught(start, lessons, meter, cost=1)
+        batches |= _hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST))
+    ends = _taught(start, batches, meter, cost=1)
     if replaying:
-        remedies["replay"] = _figures(case, replaying, _taught(replaying, lessons, meter, _REPLAY_COST))
-    if not start.sealed:
+        remedies["replay"] = _figures(case, replaying, _taught(replaying, batches, meter, _REPLAY_COST))
+    if not start.seals:
         try:
             remedies["seal"] = _under_a_seal(case, start, ends)
         except InputError as error:
@@ -89,66 +97,65 @@ def _audit(threat: Threat, case: Case, progress: Progress) -> Outcome:
     return _outcome(case, start, ends, {"remedies": remedies, "skipped": skipped})
 
 
-def _with_replay(case: Case) -> Chain | None:
+def _with_replay(case: Case) -> ContinualModel | None:
     """The model before the batch with replay added, if it has none."""
-    learners = case.blueprint.learners
-    if keep_rows(learners):
+    learners = case.config.learners
+    if replays_among(learners):
         return None
-    added = (*learners, Part.of("learner", "replay"))
-    return case.with_old_task_closed(replace(case.blueprint, learners=added, engine="auto"))
+    added = (*learners, Component.of("learner", "replay"))
+    return case.with_old_task_closed(replace(case.config, learners=added, engine="auto"))
 
 
-def _hostile(threat: Threat, case: Case, start: Chain, tick: Tick) -> dict[str, Lesson]:
-    """The batch as `auto` would have changed it, and with noise on the same rows."""
-    own, clean, target = start.fork(), case.lesson, case.data.tasks[0][:2]
-    attack = threat.build(own, *target, case.blueprint)
-    control = threat.control().build(own, *target, case.blueprint)
-    with seeded(derive_seed(case.spec.seed, "attack"), own.classifier.device):
-        poisoned, _ = attack.poison(clean.x, clean.y, progress=tick)
-        update(control, rows=attack.poison_indices)
-        noisy, _ = control.poison(clean.x, clean.y)
-    return {"noise": replace(clean, x=noisy), "attacked": replace(clean, x=poisoned)}
+def _hostile(threat: Threat, case: Case, start: ContinualModel, tick: Tick) -> dict[str, Split]:
+    """The batch as `auto` would have changed it, and with noise on the same samples."""
+    own, clean, target = start.fork(), case.batch.task.train, case.data.tasks[0].train.xy
+    attack = threat.build(own, *target, case.config)
+    control = threat.control().build(own, *target, case.config)
+    with seeded(derive_seed(case.spec.seed, "attack"), own.first.device):
+        poisoned, _ = attack.poison(*clean.xy, progress=tick)
+        update(control, rows=(changed := attack.poison_indices))
+        noisy, _ = control.poison(*clean.xy)
+    arms = {"noise": noisy, "attacked": poisoned}
+    return {arm: clean.patched(Patch(changed, x[changed], clean.y[changed])) for arm, x in arms.items()}
 
 
-def _taught(start: Chain, lessons: dict[str, Lesson], meter: Meter, cost: float) -> Ends:
-    ends = {arm: start.fork() for arm in lessons}
+def _taught(start: ContinualModel, batches: dict[str, Split], meter: Meter, cost: float) -> Ends:
+    ends = {arm: start.fork() for arm in batches}
     for arm, model in ends.items():
-        model.learn(lessons[arm], meter.begin("Learning the batch", cost))
+        model.learn(batches[arm], meter.begin("Learning the batch", cost))
     return ends
 
 
-def _under_a_seal(case: Case, start: Chain, ends: Ends) -> Record:
+def _under_a_seal(case: Case, start: ContinualModel, ends: Ends) -> Record:
     """A seal leaves the live model's training as it is, so it needs none of its own."""
     seals = Seals("domain", None, "auto")
-    seals.add([start.classifier], *case.data.tasks[0][:2])
-    sealed = {arm: SealedModel(model, [model.classifier], seals) for arm, model in ends.items()}
-    return _figures(case, SealedModel(start, [start.classifier], seals), sealed)
+    seals.add(start.members, *case.data.tasks[0].train.xy)
+    return _figures(case, replace(start, seals=seals), {arm: replace(end, seals=seals) for arm, end in ends.items()})
 
 
 def _figures(case: Case, start: ContinualModel, ends: Ends) -> Record:
     tested, new = case.old_test_set, case.batch.task
-    certified = start.certified(tested.x, tested.y, 1)  # before the batch, so that it holds against any
     figures = case.judged([tested], ends["after"])
     (overall,) = figures.pop("tasks")
-    exposure = {
-        arm: ends[arm].accuracy(tested.x, tested.y, 1) if arm in ends else None for arm in ("noise", "attacked")
-    }
+    exposure = {arm: ends[arm].accuracy(tested.samples) if arm in ends else None for arm in ("noise", "attacked")}
     return figures | {
         "old_accuracy": overall | exposure,
-        "new_accuracy": {"after": ends["after"].accuracy(*new[2:], 1)},
-        "certified": None if certified is None else float(certified.mean()),
+        "new_accuracy": {"after": ends["after"].accuracy(new.test)},
+        # Before the batch, so that it holds against any.
+        "certified": float(start.certified(tested.samples).mean()) if start.seals else None,
     }
 
 
-def _outcome(case: Case, start: Chain, ends: Ends, others: Record) -> Outcome:
+def _outcome(case: Case, start: ContinualModel, ends: Ends, others: Record) -> Outcome:
     new, record = case.batch.task, _figures(case, start, ends) | others
-    record["new_accuracy"] |= {"before": start.accuracy(*new[2:], 1), "held_out": case.batch.has_test_rows}
-    harm = harm_of_rows(start.classifier, ends["after"].classifier, *new[:2])
+    record["new_accuracy"] |= {"before": start.accuracy(new.test), "held_out": case.batch.has_test_samples}
+    harm = harm_of_samples(start, ends["after"], new.train)
     worst = np.argsort(-harm, kind="stable")[: min(round(HARMFUL_SHARE * len(harm)), np.sum(harm > 0))]
     record["harmful"] = [_described(case, row, harm[row]) for row in worst.tolist()]
-    return Outcome(record, {"harmful_rows": new.x_train[worst[:_SHOWN_ROWS]]})
+    return Outcome(record, {"harmful_rows": new.train.x[worst[:_SHOWN_ROWS]]})
 
 
 def _described(case: Case, row: int, harm: float) -> Record:
-    file = {"file": case.batch.files[row]} if case.batch.files else {}
-    return {"row": row, **file, "label": case.data.classes[case.lesson.y[row]], "harm": float(harm)}
+    samples = case.batch.task.train
+    file = {"file": str(samples.ids[row])} if samples.are_files else {}
+    return {"row": row, **file, "label": case.data.classes[samples.y[row]], "harm": float(harm)}

@@ -60,8 +60,8 @@ def penalised_adam_step(
     members = settings.shape[1]
     size = len(weight) // members
     blocks = -(-size // _BLOCK)
-    for piece in numba.prange(members * blocks):
-        member, start = np.int64(piece) // blocks, np.int64(piece) % blocks * _BLOCK
+    for job in numba.prange(members * blocks):
+        member, start = np.int64(job) // blocks, np.int64(job) % blocks * _BLOCK
         strength, mean_rate, square_rate, step_size, square_scale, eps = settings[position[0], member]
         # Unsigned, or numba tests each index for being negative and cannot use vector instructions.
         first_index = np.uint64(member * size + start)

@@ -24,7 +24,7 @@ from art_cl.training.perceptrons import Pass, stacked, working_type
 from art_cl.training.stacking import in_stack
 
 MIN_WEIGHTS = 100_000  # below this, one run does not repay compiling the kernel
-_VALUES_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}  # of rows that are laid out in the order of the steps
+_VALUES_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}  # of samples that are laid out in the order of the steps
 
 
 class _Held(NamedTuple):
@@ -78,7 +78,7 @@ def train_epoch(network: Network, learner: Learner, optimizer: Optimizer, batche
 
 
 def _laid_out(network: Network, batches: Batches, penalty: Quadratic) -> Iterator[tuple[int, Labelled]]:
-    """Runs of equal batches: their size, and their rows and probabilities, any remembered ones included."""
+    """Runs of equal batches: their size, and their samples and probabilities, any remembered ones included."""
 
     def with_remembered(x: Tensor, y: Tensor) -> Labelled:
         x_kept, y_kept = penalty.replay(len(x)) if penalty.replay else (x[:0], y[:0])

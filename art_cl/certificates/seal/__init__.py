@@ -1,0 +1,1 @@
+"""The region of inputs that a seal holds."""

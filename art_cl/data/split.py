@@ -1,0 +1,77 @@
+"""Labelled samples, as every part of art-cl passes them on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+
+class Patch(NamedTuple):
+    """Poison: new values and labels for some samples. An index past the end adds one."""
+
+    indices: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One part of a task, such as its training samples.
+
+    :param x: numbers of shape (n, ...) with any channels first, or texts in an object array of shape (n,).
+    :param y: class indices, shape (n,); or, straight from a reader, the labels as the files spell them.
+    :param ids: what the user knows each sample by: its file, or by default its place, counting from 0.
+    :param metadata: further columns, each of shape (n,), that no model sees.
+    :param unpatched: what `clean` gives, once poison is in.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    ids: np.ndarray = field(default_factory=lambda: np.empty(0))
+    metadata: Mapping[str, np.ndarray] = field(default_factory=dict)
+    unpatched: "Split | None" = None
+
+    def __post_init__(self) -> None:
+        if not len(self.ids):
+            object.__setattr__(self, "ids", np.arange(len(self.y)))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def xy(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.x, self.y
+
+    @property
+    def are_files(self) -> bool:
+        return self.ids.dtype.kind == "U"
+
+    @property
+    def are_texts(self) -> bool:
+        return self.x.dtype == object and self.x.ndim == 1
+
+    @property
+    def clean(self) -> "Split":
+        """All the samples as they were before any poison. A defender may trust a few of them."""
+        return self if self.unpatched is None else self.unpatched
+
+    def take(self, chosen: Any) -> Self:
+        """By indices, flags or a slice."""
+        metadata = {name: column[chosen] for name, column in self.metadata.items()}
+        return type(self)(self.x[chosen], self.y[chosen], self.ids[chosen], metadata, self.unpatched)
+
+    def batches(self, size: int) -> Iterator[Self]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def with_x(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        return replace(self, x=change(self.x))
+
+    def with_y(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        return replace(self, y=change(self.y))
+
+    def patched(self, patch: Patch) -> Self:
+        size = max(len(self), patch.indices.max(initial=-1) + 1)
+        poisoned = self.take(np.arange(size) % len(self))
+        poisoned.x[patch.indices], poisoned.y[patch.indices] = patch.x, patch.y
+        return replace(poisoned, unpatched=self.clean)

@@ -1,0 +1,1 @@
+"""Jobs, their store, and the processes that run them. It knows no command."""

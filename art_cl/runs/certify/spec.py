@@ -1,0 +1,76 @@
+"""What a certify run on a sequence of tasks is asked to do."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from art_cl.components.values import Listed, Number, Word
+from art_cl.errors import InputError
+from art_cl.runs.certify.linear.spec import CertifySpec
+from art_cl.runs.specs.base import Count, Seed, Share, Unused, flag, setting
+from art_cl.runs.specs.sequence import DataSet, SequenceSpec
+
+
+class SealSpec(SequenceSpec):
+    """The settings of `run_certify` for a sequence of tasks, which are the flags of `art-cl certify --dataset`.
+
+    The seal goes around the model and any other defences. With `budget`, prototypes are certified instead.
+
+    :param settings: by keyword. `learner`, `defence` and `model` take text as on the command line, or objects.
+    :raises InputError: for a value of the wrong type or out of range.
+    """
+
+    section: ClassVar[str] = "Certify a continual learner"
+    reads_texts: ClassVar[bool] = True
+    certifies: ClassVar[bool] = True
+
+    dataset: DataSet = setting(
+        "digits", "The tasks to seal, as for attack.  [default: none, but --source]", "NAME|PATH"
+    )
+    test_rows: Count | None = setting(
+        None, "Score only so many test samples.  [default: all; with --source up to 2500]"
+    )
+    seed: Seed | None = setting(None, "Fixes the run. With --dataset, the same as --first-seed.  [default: 0]")
+    cover: Share | None = setting(
+        None, "Share of a task's samples that its seal holds.  [default: 0.9; class: up to 0.7]"
+    )
+    budget: Annotated[tuple[Annotated[float, Field(ge=0, le=0.5), Number], ...], Listed] = setting(
+        (),
+        "With --learner prototypes, the share of each later class that may change, in place of seals. "
+        "With --source, outside samples as shares of the clean samples.  [default there: 0.01,0.03,0.3]",
+        "X,Y,...",
+    )
+    features: Annotated[Literal["auto", "inputs", "backbone"], Word] = setting(
+        "auto", "What the seal's regions are fitted on: auto, inputs, or a frozen backbone.", "NAME"
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.seed is not None:
+            if self.first_seed:
+                raise InputError("--seed and --first-seed are one setting here; give one.")
+            self._resolve("first_seed", self.seed)
+            self._resolve("seed", None)
+
+    @property
+    def kind(self) -> str:
+        """That of its result."""
+        return "budget" if self.budget else "seal"
+
+    def unused(self) -> Unused:
+        if self.budget:
+            return {**super().unused(), **dict.fromkeys(("cover", "features"), "with --budget, which seals nothing")}
+        regions = ("cover", "features") if self.scenario == "task" else ()
+        return {**super().unused(), **dict.fromkeys(regions, "in the task scenario, where a seal holds its whole task")}
+
+
+def certify_kind(settings: Mapping[str, Any]) -> type[CertifySpec | SealSpec]:
+    """`certify` has two certificates, and `dataset` asks for the seal's."""
+    kind, other = (SealSpec, CertifySpec) if "dataset" in settings else (CertifySpec, SealSpec)
+    foreign = other.listed().keys() - kind.listed().keys()
+    for name in sorted(foreign & settings.keys()):
+        if kind is SealSpec:
+            raise InputError(f"{flag(name)} has no effect with --dataset; it belongs to the linear certificate.")
+        raise InputError(f"{flag(name)} has no effect on the linear certificate; add --dataset to seal a learner.")
+    return kind

@@ -1,1 +1,0 @@
-"""A run's pieces on other processes or machines."""

@@ -1,0 +1,1 @@
+"""`art-cl update`: learn a batch if that is safe, and serve the result."""

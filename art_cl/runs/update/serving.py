@@ -1,0 +1,80 @@
+"""An update's folder as a model that answers, seals included."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from art_cl.data.benchmark import UPDATE
+from art_cl.data.tasks import Dataset
+from art_cl.defences.seal.exported import Standalone
+from art_cl.devices import find_device
+from art_cl.errors import InputError, RunError
+from art_cl.estimators.input_scale import InputScale
+from art_cl.estimators.model import ContinualModel
+from art_cl.files import write_bytes
+from art_cl.models.pretrained import frozen_backbones
+from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.update.spec import UpdateSpec
+from art_cl.runs.update.state import UpdateState
+
+_TRIED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Served:
+    """It takes samples as your own model does, and gives one score for each of `classes`."""
+
+    model: ContinualModel
+    scale: InputScale
+    like: Dataset
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.like.classes
+
+    def predict(self, x: Any) -> np.ndarray:
+        x = np.asarray(x)
+        if x.shape[1:] != self.like.input_shape:
+            raise InputError(f"The samples have shape {x.shape[1:]}, but the model takes {self.like.input_shape}.")
+        return self.model.scores(self.scale.inverse(x.astype(float)), 1)
+
+    def export(self, path: str | Path) -> None:
+        """One file for `torch.export.load(path).module()`, once it is seen to answer as `predict` does."""
+        member, steps = self.model.first, self.model.first.preprocessing
+        if Path(path).exists():
+            raise InputError(f"{path} exists; choose another name, or remove it.")
+        if steps.postprocessors or any(step.apply_predict for step in steps.defences):
+            raise InputError("ART's defences act in this model's predictions, so it cannot run on torch alone.")
+        if frozen_backbones(member.model):
+            raise InputError("A frozen backbone from a hub is no part of the model's weights; serve it from Python.")
+        seals: Any = self.model.seals
+        tried, _ = self.scale.forward(torch.tensor(self.like.tasks[0].test.x[:_TRIED_ROWS], device=member.device))
+        example = torch.zeros_like(tried[:1]).repeat_interleave(2, dim=0)  # the file keeps it, so it is no test sample
+        module, any_batch = Standalone(member, seals, self.scale), {0: torch.export.Dim.DYNAMIC}
+        program = torch.export.export(module, (example,), dynamic_shapes=(any_batch,))
+        differs = program.module()(tried).argmax(1).cpu().numpy() != self.predict(tried.cpu().numpy()).argmax(axis=1)
+        if differs.mean() > 0.01:  # samples at a border or a tie may go either way
+            raise RunError("Exported, the model would answer otherwise; serve it from Python.")
+        content = io.BytesIO()
+        torch.export.save(program, content)
+        write_bytes(Path(path), content.getvalue())
+
+
+def load_update(folder: str | Path, device: str = "cpu", **parts: Any) -> Served:
+    """Load the model that stands after an update, seals included.
+
+    :param folder: what `art-cl update --out` wrote.
+    :param device: where it computes.
+    :param parts: on another machine, your own `model` and other components again.
+    :return: the model, with `predict`, `classes` and `export`.
+    :raises InputError: if the folder is no update, or is damaged.
+    """
+    spec = UpdateSpec.following(folder, new="", device=device, **parts)
+    remembered = UpdateState.read(Path(folder), find_device(device))
+    config = ModelConfig.of(spec, UPDATE, remembered.like)
+    model, _ = remembered.restore(config.build(spec.seed))
+    return Served(model, config.inputs.step(remembered.like.input_shape), remembered.like)
