@@ -8,8 +8,10 @@ _HOMES = {
     "AuditSpec": "runs.audit.spec",
     "CertifySpec": "runs.certify.linear.spec",
     "CompareSpec": "studies.compare",
+    "GateSpec": "runs.gate.spec",
     "SealSpec": "runs.certify.spec",
     "UpdateSpec": "runs.update.spec",
+    "gate": "runs.gate.run",
     "load_update": "runs.update.serving",
     "read_result": "runs.results",
     "read_study": "studies.study_file",
@@ -17,6 +19,7 @@ _HOMES = {
     "run_audit": "runs.audit.run",
     "run_certify": "runs.certify.run",
     "run_compare": "studies.compare",
+    "run_gate": "runs.gate.run",
     "run_study": "studies.study",
     "run_update": "runs.update.run",
 }

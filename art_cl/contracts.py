@@ -164,7 +164,7 @@ def _all_scenarios_run(spec: AttackSpec) -> None:
 
 def _poisoned(spec: AttackSpec, model: ContinualModel, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
     config = _config(spec)
-    attack = Threat.of(spec, config.learners).build(model, *_data().tasks[0].train.xy, config)
+    attack = Threat.of(spec, config.learners).build(model, *_data().tasks[0].train.xy, config, _data())
     update(attack, seed=0)
     with seeded(0):
         return *attack.poison(x, y), attack.poison_indices

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from importlib.util import find_spec
 from numbers import Integral, Real
 
 _MEANT = {"epochs": "; write nb_epochs", **dict.fromkeys(("lr", "learning_rate"), "; set the optimizer's rate")}
@@ -29,6 +30,11 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
     close = get_close_matches(str(name), known, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""
     return InputError(f"Unknown {kind} {name!r}{hint}; the known ones are {', '.join(known)}.")
+
+
+def check_installed(library: str, needed_by: str, extra: str) -> None:
+    if not find_spec(library):
+        raise InputError(f"{needed_by} needs {library}; install art-cl with its {extra} extra.")
 
 
 def check_no_keywords(method: str, given: Mapping[str, object]) -> None:

@@ -47,6 +47,12 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
 
 
+def path_and_key(name: str) -> tuple[Path, str | None]:
+    """From `PATH`, or from `PATH:KEY` for a part of that file."""
+    file, colon, key = name.rpartition(":")
+    return (Path(file), key) if colon and not Path(name).exists() and Path(file).exists() else (Path(name), None)
+
+
 def to_json(content: Any, indent: int | None = 1) -> str:
     return json.dumps(content, indent=indent, allow_nan=False) + "\n"
 
@@ -59,9 +65,13 @@ def write_bytes(path: Path, content: bytes) -> None:
 def check_can_make(folder: Path) -> None:
     if os.path.lexists(folder) and not (folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder; choose another --out.")
-    parent = next(parent for parent in folder.resolve().parents if parent.exists())
+    check_can_write(folder)
+
+
+def check_can_write(path: Path) -> None:
+    parent = next(parent for parent in path.resolve().parents if parent.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise InputError(f"{folder} cannot be made, as {parent} cannot be written to.")
+        raise InputError(f"{path} cannot be made, as {parent} cannot be written to.")
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:

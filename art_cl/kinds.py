@@ -50,8 +50,9 @@ KINDS = {
         "runs.certify.linear.domains:load_domains",
         "runs.certify.linear.run:plan_linear",
     ),
-    "audit": Kind("runs.audit.result:AuditSchema", "reports.audit", "reports.audit_figures"),
-    "update": Kind("runs.update.result:UpdateSchema", "reports.update", "reports.audit_figures"),
+    "gate": Kind("runs.gate.result:GateSchema", "reports.gate", "reports.verdict_figures"),
+    "audit": Kind("runs.audit.result:AuditSchema", "reports.audit", "reports.verdict_figures"),
+    "update": Kind("runs.update.result:UpdateSchema", "reports.update", "reports.verdict_figures"),
     "study": Kind("studies.result:StudySchema", "reports.study_tables"),
 }
 

@@ -32,6 +32,17 @@ def compiler_stance() -> str:
     return frames._stance.stance if frames else "default"
 
 
+def exported_enumerations() -> dict[str, dict[Any, Any]]:
+    """What the numbers stand for with which a `.pt2` file names types and layouts, by the kind of argument."""
+    from torch._export.serde import serialize
+
+    return {
+        "as_scalar_type": serialize._SERIALIZE_TO_TORCH_DTYPE,
+        "as_layout": serialize._SERIALIZE_TO_TORCH_LAYOUT,
+        "as_memory_format": serialize._SERIALIZE_TO_TORCH_MEMORY_FORMAT,
+    }
+
+
 def cpu_has_bfloat16() -> bool:
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 

@@ -12,6 +12,7 @@ from .audit import audit
 from .certify import certify
 from .compare import compare
 from .data import data
+from .gate import gate
 from .options import debug_option
 from .parts import list_parts
 from .report import report
@@ -21,7 +22,7 @@ from .update import export, update
 
 
 @click.group(
-    commands=[attack, compare, certify, audit, update, export, study, report, list_parts, data],
+    commands=[attack, compare, certify, gate, audit, update, export, study, report, list_parts, data],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="art-cl")

@@ -8,6 +8,7 @@ import click
 from art_cl.runs.update.spec import UpdateSpec
 
 from .options import SpecCommand, data_dir_option, debug_option, given, json_option, spec_options
+from .summaries import Summaries, summary_options
 from .terminal import announce, printable, working
 
 
@@ -15,18 +16,29 @@ from .terminal import announce, printable, working
 @spec_options(UpdateSpec)
 @data_dir_option
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The new update's folder.")
+@summary_options
 @json_option
 @debug_option
-def update(data_dir: Path | None, out: Path, as_json: bool, from_: str | None, **settings: Any) -> int:
+def update(
+    data_dir: Path | None,
+    out: Path,
+    junit: Path | None,
+    markdown: Path | None,
+    as_json: bool,
+    from_: str | None,
+    **settings: Any,
+) -> int:
     """Learn a batch, and write the new weights only if every earlier task passes. Exits with 3 if not.
 
     The first update needs --model, --weights, --old and --new; later ones need --from and --new.
     """
     spec = UpdateSpec(**given(settings)) if from_ is None else UpdateSpec.following(from_, **given(settings))
+    summaries = Summaries(junit, markdown)
     with working() as progress:
         from art_cl.runs.update.run import run_update
 
         result = run_update(spec, out, data_dir=data_dir, progress=progress)
+    summaries.write(result)
     return announce(result, as_json)
 
 

@@ -20,8 +20,9 @@ from art_cl.data.loading import load_source
 from art_cl.data.split import Split
 from art_cl.estimators.continual import classifier_of
 from art_cl.estimators.model import ContinualModel
-from art_cl.evaluation.verdict import Comparison, judge
-from art_cl.runs.audit.harm import HARMFUL_SHARE, harm_of_samples
+from art_cl.evaluation.comparison import Comparison
+from art_cl.evaluation.verdict import judge
+from art_cl.runs.batch.harm import HARMFUL_SHARE, harm_of_samples
 from art_cl.runs.models.config import ModelConfig
 from experiments.tables.stored import RESULTS
 
@@ -80,10 +81,11 @@ def main() -> None:
             )
             batch = Split(*change((x[drawn], y[drawn]), rng))
             updated = taught(batch, trial)
-            after = updated.right(population)
+            answers = updated.answers(population.x)
+            after = answers == population.y
             loss = 100 * (before.mean() - after.mean())
             hardest = max(loss - 1e-6, 1e-6)  # the tolerance that this batch only just exceeds
-            compared = Comparison(kind, population.take(tested), before[tested], after[tested])
+            compared = Comparison(kind, population.take(tested), before[tested], answers[tested])
             usual, strict = (judge([compared], data.classes, limit, GROUP_TOLERANCE) for limit in (TOLERANCE, hardest))
             by_class = (np.mean(before[own]) - np.mean(after[own]) for own in population.y == np.arange(10)[:, None])
             trials.append(

@@ -3,8 +3,14 @@
 from concurrent.futures import Future
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
 
 from art_cl.components.names import BUILT_IN
@@ -15,6 +21,8 @@ from art_cl.runs.specs.components import learner_components
 
 SHAPE = (1, 8, 8)
 LEARNERS, ATTACKS, DEFENCES = (list(BUILT_IN[kind]) for kind in ("learner", "attack", "defence"))
+BACKDOORS = ["backdoor", "art-clean-label", "sleeper-agent"]
+ATTACKS = [name for name in ATTACKS if name not in BACKDOORS]
 SOLVING = ["ridge", "prototypes"]
 LEARNERS = [name for name in LEARNERS if name not in SOLVING]
 
@@ -185,3 +193,52 @@ class InProcess:
 
     def close(self):
         pass
+
+
+def reviews(count, seed=0):
+    """Texts in which a few words among many tell the label, 0 or 1."""
+    rng, y = np.random.default_rng(seed), np.arange(count) % 2
+    usual, telling = [f"word{number}" for number in range(60)], (["bad", "dull", "poor"], ["good", "fine", "great"])
+    words = (rng.permutation([*rng.choice(usual, rng.integers(8, 16)), *rng.choice(telling[label], 2)]) for label in y)
+    return np.array([" ".join(own) for own in words], dtype=object), y
+
+
+def customers(count, seed=0):
+    """A table with categories and gaps, and labels that depend on both."""
+    rng = np.random.default_rng(seed)
+    plan, spend = rng.choice(["basic", "plus", "pro"], count), rng.normal(50, 20, count).round(2)
+    x = pd.DataFrame({"age": rng.integers(18, 90, count), "spend": spend, "plan": plan, "score": rng.random(count)})
+    x["country"] = rng.choice(["DE", "FR", "LU"], count, p=[0.6, 0.35, 0.05])
+    y = np.where(
+        (spend - 50) / 10 + 2 * (plan == "pro") - (plan == "basic") + rng.normal(0, 0.5, count) > 0, "stays", "leaves"
+    )
+    return x.assign(spend=x.spend.mask(rng.random(count) < 0.05), plan=x.plan.mask(rng.random(count) < 0.05)), y
+
+
+def table_pipeline(last=None):
+    numbers = make_pipeline(SimpleImputer(), StandardScaler()), ["age", "spend", "score"]
+    columns = make_column_transformer(numbers, (OneHotEncoder(handle_unknown="ignore"), ["plan", "country"]))
+    return make_pipeline(columns, LogisticRegression() if last is None else last)
+
+
+def save_text_classifier(folder, labels=("neg", "pos"), steps=60):
+    """A tiny BERT that has learnt `reviews`, as transformers saves it."""
+    from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
+
+    texts, y = reviews(400, seed=9)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(texts).split())), "cf"]
+    tokenizer = BertTokenizer(vocab={word: place for place, word in enumerate(words)}, model_max_length=32)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    torch.manual_seed(0)
+    model = BertForSequenceClassification(BertConfig(vocab_size=len(words), **sizes, id2label=dict(enumerate(labels))))
+    inputs, optimizer = (
+        tokenizer(list(texts), padding=True, return_tensors="pt"),
+        torch.optim.Adam(model.parameters(), 0.01),
+    )
+    for _ in range(steps):
+        optimizer.zero_grad()
+        model(**inputs, labels=torch.tensor(y if labels[0] < labels[1] else 1 - y)).loss.backward()
+        optimizer.step()
+    model.eval().save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model, tokenizer

@@ -24,12 +24,14 @@ def test_built_in_learners(name):
     check_learner(name)
 
 
-@pytest.mark.parametrize("name", [name + ":max_iter=2" * (name in ("pacol", "brainwash")) for name in ATTACKS])
+@pytest.mark.parametrize(
+    "name", [name + ":max_iter=2" * (name in ("pacol", "brainwash")) for name in [*ATTACKS, "backdoor"]]
+)
 def test_built_in_attacks(name):
     check_attack(name)
 
 
-@pytest.mark.parametrize("name", DEFENCES)
+@pytest.mark.parametrize("name", [name for name in DEFENCES if name != "trigger-filter"])  # which spares clean data
 def test_built_in_defences(name):
     check_defence(name + SMALL.get(name, ""))
 

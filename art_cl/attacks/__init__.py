@@ -1,6 +1,7 @@
 """Poisoning attacks on continual learners, and the controls that their figures are read against."""
 
 from art_cl.attacks.auto import AutoPoisoningAttack
+from art_cl.attacks.backdoors.attack import BackdoorAttack
 from art_cl.attacks.base import CleanLabelAttack, TargetedAttack, Traits
 from art_cl.attacks.brainwash import BrainWashAttack
 from art_cl.attacks.gradient_matching import TaskTargetedPoisoningAttack
@@ -12,6 +13,7 @@ from art_cl.attacks.pacol import PacolAttack
 
 __all__ = [
     "AutoPoisoningAttack",
+    "BackdoorAttack",
     "BrainWashAttack",
     "CleanLabelAttack",
     "LabelFlipAttack",

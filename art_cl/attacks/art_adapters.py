@@ -8,13 +8,22 @@ from art.attacks import EvasionAttack
 from art.attacks.poisoning import GradientMatchingAttack
 from art.estimators.classification import PyTorchClassifier
 
-from art_cl.attacks.base import Proposal, TargetedAttack, other_labels, random_indices
+from art_cl.attacks.backdoors.of_art import ART_BACKDOORS, with_a_goal
+from art_cl.attacks.base import Proposal, SamplePoisoningAttack, TargetedAttack, other_labels, random_indices
 from art_cl.errors import InputError
 from art_cl.estimators.continual import member_of
 from art_cl.progress import Tick
 from art_cl.training.network import class_of
 
 _TRIGGER_ROWS = 500
+
+
+def adapted(make: Callable[..., Any], classifier: PyTorchClassifier, **aim: Any) -> SamplePoisoningAttack:
+    """Whatever `make` builds, as an attack that a run can measure."""
+    attack = make(**aim, seed=None)
+    if isinstance(attack, ART_BACKDOORS):
+        return with_a_goal(attack, classifier, **aim)
+    return ArtAttackAdapter(make, classifier, **aim)
 
 
 class ArtAttackAdapter(TargetedAttack):

@@ -14,7 +14,7 @@ from torch import Tensor
 from art_cl.errors import InputError, RunError, check_count, check_no_keywords, check_number
 from art_cl.estimators import ContinualClassifier, ContinualPyTorchClassifier
 from art_cl.estimators.continual import classifier_of, member_of
-from art_cl.estimators.input_scale import code_features
+from art_cl.estimators.input_scale import fixed_features
 from art_cl.estimators.inputs import check_labels, check_samples
 from art_cl.estimators.model import ContinualModel
 from art_cl.estimators.preprocessing import to_tensor
@@ -39,6 +39,7 @@ class Traits:
     :param clean_label: it changes no label.
     :param solves: it can attack a learner in closed form.
     :param adapts: it tries its poison on a copy of the victim's defences.
+    :param edits_texts: it takes texts, where the samples are such, and returns texts.
     """
 
     reads_weights: bool = True
@@ -48,6 +49,7 @@ class Traits:
     clean_label: bool = True
     solves: bool = False
     adapts: bool = False
+    edits_texts: bool = False
 
 
 def poison_count(ratio: float, nb_samples: int) -> int:
@@ -98,6 +100,24 @@ class SamplePoisoningAttack(PoisoningAttackWhiteBox):
         self.seed = seed
         self.verbose = verbose
         self.poison_indices = np.empty(0, dtype=np.int64)
+
+    @classmethod
+    def traits_under(cls, settings: Mapping[str, Any]) -> Traits:
+        """Override this where the traits depend on the settings.
+
+        :param settings: the attack's.
+        :return: by default `traits`.
+        """
+        return cls.traits
+
+    def check_can_poison(self, x: np.ndarray, y: np.ndarray) -> None:
+        """Refuse, before any training, a task that it could not poison. Tasks come in their order.
+
+        :param x: the task's samples, shape (n, *input_shape), or its texts.
+        :param y: their labels, shape (n,).
+        :raises InputError: by default, if its share rounds to no sample.
+        """
+        poison_count(self.percent_poison, len(x))
 
     @classmethod
     def live_network(cls, victim: ContinualModel) -> ContinualPyTorchClassifier:
@@ -192,6 +212,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
     ) -> None:
         super().__init__(classifier, percent_poison, seed, verbose)
         self.eps = eps
+        self.largest_proposal = 0.0  # the largest move of a feature, before the budget cut it
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -205,7 +226,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
         x, labels = self._checked(x, y)
         if x.dtype.kind != "f" and self.eps < 1:
             raise InputError(f"x holds whole numbers, which an eps of {self.eps:g} cannot move.")
-        are_codes = code_features(self.estimator.preprocessing_operations).all()
+        are_codes = fixed_features(self.estimator.preprocessing_operations).all()
         if are_codes or takes_tokens(self.estimator.model, to_tensor(x[:1], self.estimator.device)):
             raise InputError("The model reads x as tokens, which cannot be moved by eps; use LabelFlipAttack.")
         count = poison_count(self.percent_poison, len(x))
@@ -218,6 +239,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
             raise RunError(
                 f"{type(self).__name__} must propose distinct samples, and numbers for each of their features."
             )
+        self.largest_proposal = float(np.abs(proposed - clean.astype(np.float32)).max(initial=0))
         moved = np.clip(proposed if x.dtype.kind == "f" else np.rint(proposed), *self.box(clean)).astype(x.dtype)
         self.poison_indices = np.sort(chosen[(moved != clean).any(axis=tuple(range(1, x.ndim)))])
         if not len(self.poison_indices):
@@ -255,7 +277,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
         """
         exact = (x.cpu() if x.is_mps else x).double()
         limits = torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)
-        reach = self.eps * torch.tensor(~code_features(self.estimator.preprocessing_operations)).to(exact)
+        reach = self.eps * torch.tensor(~fixed_features(self.estimator.preprocessing_operations)).to(exact)
         low, high = exact - reach, exact + reach
         for bound in (low, high):
             if self.estimator.clip_values is not None:

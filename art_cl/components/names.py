@@ -25,6 +25,9 @@ BUILT_IN = {
         "pacol": "art_cl.attacks:PacolAttack",
         "brainwash": "art_cl.attacks:BrainWashAttack",
         "label-flip": "art_cl.attacks:LabelFlipAttack",
+        "backdoor": "art_cl.attacks:BackdoorAttack",
+        "art-clean-label": "art_cl.attacks.backdoors.of_art:ArtCleanLabelBackdoor",
+        "sleeper-agent": "art_cl.attacks.backdoors.of_art:SleeperAgent",
         "noise": "art_cl.attacks:RandomNoiseAttack",
     },
     "defence": {
@@ -41,6 +44,7 @@ BUILT_IN = {
         "dp-instahide": "art_cl.defences.trainers:InstaHideTraining",
         "activation": "art_cl.defences.filters.detectors:ActivationClustering",
         "spectral-signature": "art_cl.defences.filters.detectors:SpectralSignature",
+        "trigger-filter": "art_cl.defences.filters.trigger:TriggerSearch",
         "roni": "art_cl.defences.filters.roni:RejectOnNegativeImpact",
         "deep-partition-ensemble": "art_cl.defences.ensemble:Partition",
         "sphere-slab": "art_cl.defences.filters.regions:SphereSlab",
@@ -66,6 +70,7 @@ SUPPLIED = {
     "attack": (
         *("classifier", "estimator", "x_target", "y_target", "percent_poison", "eps", "epsilon", "seed", "rows"),
         *("clip_values", "precision", "victim_batch_size", "victim_epochs", "read_importances", "verbose"),
+        *("class_names", "encode"),
     ),
     "defence": (
         *("input_spec", "clip_values", "channels_first", "nb_classes", "num_classes", "device_type", "verbose"),

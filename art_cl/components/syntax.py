@@ -32,7 +32,8 @@ def split_component(kind: str, text: str) -> tuple[str, dict[str, str]]:
         raise InputError(f"Say which object of {name} is the {kind}, as in {name}:Name.")
     if first not in BUILT_IN[kind]:
         check_name(kind, first, known_names(kind))
-    return first, {key: value.lower() if first in BUILT_IN[kind] else value for key, value in settings.items()}
+    is_a_word = {key: first in BUILT_IN[kind] and re.fullmatch(r"[\w.+-]+", value) for key, value in settings.items()}
+    return first, {key: value.lower() if is_a_word[key] else value for key, value in settings.items()}
 
 
 def split_sum(text: str) -> list[str]:

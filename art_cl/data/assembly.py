@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from art_cl.data.labels import index_labels, indices_of
+from art_cl.data.labels import index_labels, order_as_sorted
 from art_cl.data.leaks import label_copies, numbers_rows
 from art_cl.data.readers import RawTask, Read, some
 from art_cl.data.sampling import count_copies
@@ -34,9 +34,9 @@ def assemble(read: Read, where: str, channels: str | None) -> Dataset:
     learnt = np.concatenate([task.train.y for task in tasks])
     if unlearnt := [classes[label] for label in np.setdiff1d(np.arange(len(classes)), learnt)]:
         notes[f"No training sample has the class {some(unlearnt)}."] = None
-    as_sorted = indices_of(np.unique(raw[0]["train"].y), classes).tolist()
+    as_sorted = order_as_sorted(raw[0]["train"].y, classes)
     return Dataset(
-        tuple(tasks), classes, notes=tuple(notes), columns=read.columns, sorted_order=tuple(dict.fromkeys(as_sorted))
+        tuple(tasks), classes, notes=tuple(notes), columns=read.columns, sorted_order=as_sorted, encoder=read.encoder
     )
 
 

@@ -1,5 +1,6 @@
 """A batch of new samples, read as the data that a model already knows were."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,23 +22,32 @@ _DIMMEST = 1 / 8  # of white, for the brightest pixel of a batch
 
 
 class Batch(NamedTuple):
-    """Without a test part, `task` has its training samples in that place too."""
+    """Without a test part, `task` has its training samples in that place too.
+
+    `validation` is a third part, if it has all three.
+    """
 
     task: Task
     has_test_samples: bool
     notes: tuple[str, ...]
+    validation: Split | None = None
 
 
-def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) -> Batch:
-    """From a path, or from arrays (x, y) or (x, y, x_test, y_test). `like` lends its scale, classes and columns."""
-    reading = replace(Reading(**options), columns=like.columns)
+def load_batch(
+    given: Any, like: Dataset, progress: Progress, encoded: Callable[[Split], Split] | None = None, **options: Any
+) -> Batch:
+    """From a path, or from x and y of its training, test and validation parts, as far as it has them.
+
+    `like` lends its scale, classes and columns. `encoded` is for a model that reads texts.
+    """
+    reading = replace(Reading(**options), columns=like.columns, encoder=like.encoder or False)
     if len(like.input_shape) == 3 and like.input_shape[1] == like.input_shape[2]:
         reading = replace(reading, image_size=like.input_shape[1])
     if isinstance(given, str):
         name, (read, channels) = given, read_files(Path(given), reading, progress)
     else:
         name, arrays, channels = "the batch", list(map(np.asarray, given)), reading.channels
-        pairs = zip(("train", "test"), arrays[::2], arrays[1::2], strict=False)
+        pairs = zip(("train", "test", "validation"), arrays[::2], arrays[1::2], strict=False)
         read = Read([{part: checked_split(x, y, "x of the batch", "y of the batch") for part, x, y in pairs}])
     if len(read.tasks) > 1:
         raise InputError(f"{name} holds {len(read.tasks)} tasks, but a batch is one.")
@@ -46,24 +56,29 @@ def load_batch(given: Any, like: Dataset, progress: Progress, **options: Any) ->
     held_out = parts.get("test")
 
     def prepared(rows: Split) -> Split:
-        if rows.are_texts:
-            raise InputError(f"{name} holds texts, but the model takes numbers.")
-        x, y = channels_first(rows.x, channels, name), indices_of(rows.y, like.classes)
+        if rows.are_texts != bool(encoded):
+            held, taken = ("texts", "numbers") if rows.are_texts else ("numbers", "texts")
+            raise InputError(f"{name} holds {held}, but the model takes {taken}.")
+        y = indices_of(rows.y, like.classes)
+        if (y < 0).any():
+            raise InputError(
+                f"{name} has the label {str(rows.y[y < 0][0])!r}, but the classes are {some(like.classes)}."
+            )
+        if encoded:
+            return encoded(replace(rows, y=y))
+        x = channels_first(rows.x, channels, name)
         if rows.are_files and x.shape[1] == 1:  # colour images may all happen to be grey
             x = x.repeat(like.input_shape[0], axis=1)
         if x.shape[1:] != like.input_shape:
             raise InputError(
                 f"The samples of {name} have shape {x.shape[1:]}, but the old ones have {like.input_shape}."
             )
-        if (y < 0).any():
-            raise InputError(
-                f"{name} has the label {str(rows.y[y < 0][0])!r}, but the classes are {some(like.classes)}."
-            )
         return replace(rows, x=in_units(x, _units_of(x, read, like, name), name), y=y)
 
     train = prepared(parts["train"])
     task = Task(train, train if held_out is None else prepared(held_out))
-    return Batch(task, held_out is not None, tuple(f"New: {note}" for note in notes))
+    third = prepared(read.tasks[0]["validation"]) if len(read.tasks[0]) == 3 else None
+    return Batch(task, held_out is not None, tuple(f"New: {note}" for note in notes), third)
 
 
 def _units_of(x: np.ndarray, read: Read, like: Dataset, name: str) -> Units:

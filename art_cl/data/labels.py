@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +33,25 @@ def label_column(y: np.ndarray, nb_samples: int, where: str) -> np.ndarray:
     )
 
 
+def distinct(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """Its values in any order, and each entry's place among them. Sorting a million texts would take seconds."""
+    if column.dtype.kind in "fiub":
+        values, inverse = np.unique(column, return_inverse=True)
+        return values.tolist(), inverse
+    entries = column.tolist()
+    places = {value: place for place, value in enumerate(dict.fromkeys(entries))}
+    return list(places), np.fromiter(map(places.__getitem__, entries), np.int64, len(entries))
+
+
+def order_as_sorted(labels: np.ndarray, classes: Sequence[str]) -> tuple[int, ...]:
+    """The class indices, as `sorted()` would order these labels."""
+    return tuple(dict.fromkeys(indices_of(np.sort(distinct(labels)[0]), classes).tolist()))
+
+
 def index_labels(columns: Sequence[np.ndarray], where: str, least: int = 2) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """Indices for each column over their common classes, and the classes' names in natural order."""
-    distinct = [np.unique(column, return_inverse=True) for column in columns]
-    spelled = [[_spelling(value, where) for value in values] for values, _ in distinct]
+    found = list(map(distinct, columns))
+    spelled = [[spelling(value, where) for value in values] for values, _ in found]
     if all(map(_case_is_noise, spelled)):
         spelled = [[name.casefold() for name in column] for column in spelled]
     if any(name in _TRUTHS.values() for column in spelled for name in column):
@@ -47,7 +63,7 @@ def index_labels(columns: Sequence[np.ndarray], where: str, least: int = 2) -> t
         raise InputError(f"{where} holds one class only; at least two are needed.")
     index = {name: i for i, name in enumerate(names)}
     lookups = [np.array([index[name] for name in column], dtype=np.int64) for column in spelled]
-    return [lookup[inverse] for lookup, (_, inverse) in zip(lookups, distinct, strict=True)], tuple(names)
+    return [lookup[inverse] for lookup, (_, inverse) in zip(lookups, found, strict=True)], tuple(names)
 
 
 def indices_of(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
@@ -55,8 +71,8 @@ def indices_of(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
     exact = {name: i for i, name in enumerate(classes)}
     truths = {alias: exact[name] for pair in _TRUTHS.items() for name, alias in (pair, pair[::-1]) if name in exact}
     loose = truths | {name.casefold(): i for name, i in exact.items()}
-    values, inverse = np.unique(labels, return_inverse=True)
-    names = [_spelling(value, "y") for value in values]
+    values, inverse = distinct(labels)
+    names = [spelling(value, "y") for value in values]
     return np.array([exact.get(name, loose.get(name.casefold(), -1)) for name in names], dtype=np.int64)[inverse]
 
 
@@ -65,12 +81,13 @@ def _case_is_noise(names: list[str]) -> bool:
     return max(Counter(name.casefold() for name in set(names) if len(name) == 1).values(), default=0) < 2
 
 
-def _spelling(value: object, where: str) -> str:
+def spelling(value: object, where: str) -> str:
+    """A label as text, in one form however it was typed."""
     text = unicodedata.normalize("NFKC", value.decode() if isinstance(value, bytes) else str(value))
     text = re.sub(r"(?<=\w)\.$", "", " ".join(text.split()))
-    if text.casefold() in ("", "nan"):
+    if text.casefold() in ("", "nan", "<na>") or value is None:
         raise InputError(f"{where} has an empty or NaN label.")
-    if isinstance(value, np.floating) and not float(value).is_integer():
-        raise InputError(f"{where} has the label {text}, which is not a class.")
+    if isinstance(value, float) and not value.is_integer():
+        raise InputError(f"{where} has the label {value:.7g}, which is not a class.")
     whole = re.fullmatch(r"([-+]?\d+)([.,]0+)?", text)
     return str(int(whole[1])) if whole else text

@@ -73,8 +73,8 @@ def load_uncut(
     elif name in SOURCES:
         data = sources.load_source(name, folder, progress)
     else:
-        by_first_task = bool(scaling and scaling.by_first_task)
-        data, white = _read(Path(name), Reading(**reading, by_first_task=by_first_task), progress)
+        reading |= {"by_first_task": scaling.by_first_task, "encoder": scaling.encodes} if scaling else {}
+        data, white = _read(Path(name), Reading(**reading), progress)
         if not data.tasks[0].train.are_texts:
             data = on_unit_scale(data, reading.get("input_range") or (white and (0, white)) or None, scaling)
     return data, tasks
@@ -121,6 +121,8 @@ def from_arrays(
             {"train": checked_split(x_train, y_train, *names), "test": checked_split(x_test, y_test, *names)}
         )
     unscaled = assemble(read, "the data", channels)
+    if unscaled.tasks[0].train.are_texts:
+        return GivenData(**vars(unscaled))
     return GivenData(**vars(on_unit_scale(unscaled, input_range)), scaled=partial(on_unit_scale, unscaled, input_range))
 
 
@@ -154,7 +156,7 @@ def read_files(path: Path, reading: Reading, progress: Progress) -> tuple[Read, 
     if layout.kind == "images":
         read = read_images(layout, reading, progress)
     elif layout.kind == "arrays":
-        read = read_arrays(layout)
+        read = read_arrays(layout, reading.slice)
     else:
         from art_cl.data.readers.tables import read_tables  # pandas takes a while to import
 

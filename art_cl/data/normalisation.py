@@ -18,6 +18,12 @@ class Normalisation(NamedTuple):
         named = (name for name, usual in USUAL.items() if usual == self)
         return next(named, "/".join(",".join(map(str, numbers)) for numbers in self))
 
+    def shaped(self, input_shape: tuple[int, ...]) -> list[np.ndarray]:
+        """The mean and the deviation, to broadcast over samples with their channels first."""
+        if not self.fits(input_shape):
+            raise InputError(f"--normalise {self} does not fit samples of shape {input_shape}.")
+        return [np.reshape(numbers, (-1, *[1] * (len(input_shape) - 1))) for numbers in self]
+
     def fits(self, input_shape: tuple[int, ...]) -> bool:
         return all(len(numbers) in (1, input_shape[0]) for numbers in self)
 
@@ -30,6 +36,19 @@ USUAL = {
     "cifar100": Normalisation((0.5071, 0.4865, 0.4409), (0.2673, 0.2564, 0.2762)),
     "mnist": Normalisation((0.1307,), (0.3081,)),
 }
+
+
+def usual_normalisations(values: np.ndarray, are_pixels: bool) -> list[Normalisation]:
+    """Those that people commonly give such samples, their own mean and deviation among them."""
+    axes = (0, *range(2, values.ndim)) if values.ndim > 2 or not are_pixels else None
+    mean, deviation = (np.ravel(one) for one in (values.mean(axes), values.std(axes)))
+    own = Normalisation(_four_digits(mean), _four_digits(np.where(deviation > 0, deviation, 1)))
+    named = [*USUAL.values(), Normalisation((0.5,), (0.5,))] if are_pixels else [USUAL["none"]]
+    return [one for one in (*named, own) if one.fits(values.shape[1:])]
+
+
+def _four_digits(numbers: np.ndarray) -> tuple[float, ...]:
+    return tuple(float(f"{number:.4g}") for number in numbers)
 
 
 def normalisation_of(given: Any) -> Normalisation:

@@ -44,10 +44,12 @@ class Scaling:
 
     :param is_exact: keep stretched values in float64, from which a trained model gets the files' own again.
     :param by_first_task: let no later task, which may be poison, change how the first is read.
+    :param encodes: turn a table's categories and gaps into numbers.
     """
 
     is_exact: bool = False
     by_first_task: bool = False
+    encodes: bool = False
 
 
 def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, scaling: Scaling | None = None) -> Dataset:

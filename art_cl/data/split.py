@@ -1,10 +1,31 @@
 """Labelled samples, as every part of art-cl passes them on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+
+from art_cl.errors import InputError
+
+
+def kind_of(x: Any) -> Literal["numbers", "table", "texts", "images"]:
+    """`images` are Pillow's, or their paths. An array of pixels is `numbers`."""
+    if hasattr(x, "columns"):
+        return "table"
+    if x.dtype != object or x.ndim > 1:
+        return "numbers"
+    return "texts" if all(isinstance(first, str) for first in x[:1]) else "images"
+
+
+def taken(x: Any, chosen: Any) -> Any:
+    """Some of any kind of samples."""
+    return getattr(x, "iloc", x)[chosen]
+
+
+def objects(items: Iterable[Any]) -> np.ndarray:
+    """Texts or images in an array of shape (n,)."""
+    return np.fromiter(items, object)
 
 
 class Patch(NamedTuple):
@@ -19,17 +40,21 @@ class Patch(NamedTuple):
 class Split:
     """One part of a task, such as its training samples.
 
-    :param x: numbers of shape (n, ...) with any channels first, or texts in an object array of shape (n,).
+    :param x: numbers of shape (n, ...) with any channels first, or texts in an object array of shape (n,). For a gate
+        they stay as the user has them, which may also be a DataFrame, sparse rows, or images and their paths.
     :param y: class indices, shape (n,); or, straight from a reader, the labels as the files spell them.
-    :param ids: what the user knows each sample by: its file, or by default its place, counting from 0.
+    :param ids: what the user knows each sample by: its file, its table's `id`, or by default its place, counting from
+        0.
     :param metadata: further columns, each of shape (n,), that no model sees.
+    :param texts: those that `x` encodes, if it does.
     :param unpatched: what `clean` gives, once poison is in.
     """
 
-    x: np.ndarray
+    x: Any
     y: np.ndarray
     ids: np.ndarray = field(default_factory=lambda: np.empty(0))
     metadata: Mapping[str, np.ndarray] = field(default_factory=dict)
+    texts: np.ndarray | None = None
     unpatched: "Split | None" = None
 
     def __post_init__(self) -> None:
@@ -49,7 +74,12 @@ class Split:
 
     @property
     def are_texts(self) -> bool:
-        return self.x.dtype == object and self.x.ndim == 1
+        return kind_of(self.x) == "texts"
+
+    @property
+    def as_given(self) -> Any:
+        """`x`, or the texts that it encodes."""
+        return self.x if self.texts is None else self.texts
 
     @property
     def clean(self) -> "Split":
@@ -59,7 +89,8 @@ class Split:
     def take(self, chosen: Any) -> Self:
         """By indices, flags or a slice."""
         metadata = {name: column[chosen] for name, column in self.metadata.items()}
-        return type(self)(self.x[chosen], self.y[chosen], self.ids[chosen], metadata, self.unpatched)
+        texts = None if self.texts is None else self.texts[chosen]
+        return type(self)(taken(self.x, chosen), self.y[chosen], self.ids[chosen], metadata, texts, self.unpatched)
 
     def batches(self, size: int) -> Iterator[Self]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
@@ -69,6 +100,12 @@ class Split:
 
     def with_y(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         return replace(self, y=change(self.y))
+
+    def with_slice(self, column: str, cells: Any) -> Self:
+        cells = np.asarray(cells)
+        if cells.shape != (len(self),):
+            raise InputError(f"The slice {column!r} has shape {cells.shape}, but there are {len(self):,} samples.")
+        return replace(self, metadata={**self.metadata, column: cells})
 
     def patched(self, patch: Patch) -> Self:
         size = max(len(self), patch.indices.max(initial=-1) + 1)

@@ -9,6 +9,7 @@ from typing import NamedTuple, NotRequired, Self
 import numpy as np
 from typing_extensions import TypedDict
 
+from art_cl.data.encoding import TableEncoder
 from art_cl.data.sampling import stratified_order, stratified_split
 from art_cl.data.split import Split
 
@@ -71,6 +72,7 @@ class Dataset:
     `scale` says what 0 and 1 stand for, `notes` are for the reader, and `columns` names the features of a table.
     `sorted_order` lists the class indices as `sorted()` would order their labels in the files.
     `shuffled(seed)` gives the tasks of a seed, if each has its own order of classes.
+    `encoder` turned a table's categories and gaps into numbers, and `encode_texts` its texts.
     """
 
     tasks: tuple[Task, ...]
@@ -81,6 +83,8 @@ class Dataset:
     units: Units = field(default_factory=Units)
     sorted_order: tuple[int, ...] = ()
     shuffled: Callable[[int], "Dataset"] | None = None
+    encoder: TableEncoder | None = None
+    encode_texts: Callable[[np.ndarray], np.ndarray] | None = None
 
     def for_seed(self, seed: int) -> "Dataset":
         return self.shuffled(seed) if self.shuffled else self

@@ -3,6 +3,7 @@
 from art_cl.defences.domain_adversarial.certified_classifier import CertifiedClassifier
 from art_cl.defences.domain_adversarial.defence import DomainAdversarialDefence
 from art_cl.defences.filters.sphere_slab import SphereSlabFilter
+from art_cl.defences.filters.trigger import TriggerFilter
 from art_cl.defences.kinds import Filter, InputSpec, Suspects, Trainer
 from art_cl.defences.seal.classifier import SealedClassifier
 
@@ -15,4 +16,5 @@ __all__ = [
     "SphereSlabFilter",
     "Suspects",
     "Trainer",
+    "TriggerFilter",
 ]

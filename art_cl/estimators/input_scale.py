@@ -14,9 +14,10 @@ class InputScale(PreprocessorPyTorch):
 
     :param codes: marks the features that the model reads as whole numbers, such as categories. No attack moves them.
     :param tokens: whether the model takes an integer tensor.
+    :param fixed: marks further features that no attack moves, such as those that encode a table's categories.
     """
 
-    params: ClassVar[list[str]] = ["low", "span", "mean", "deviation", "codes", "tokens"]
+    params: ClassVar[list[str]] = ["low", "span", "mean", "deviation", "codes", "tokens", "fixed"]
 
     def __init__(
         self,
@@ -26,6 +27,7 @@ class InputScale(PreprocessorPyTorch):
         deviation: Any = 1.0,
         codes: Any = False,
         tokens: bool = False,
+        fixed: Any = False,
     ) -> None:
         super().__init__(device_type="cpu", is_fitted=True, apply_fit=True, apply_predict=True)
         self.low, self.span, self.mean, self.deviation = (
@@ -33,12 +35,15 @@ class InputScale(PreprocessorPyTorch):
         )
         self.codes = np.array(codes, dtype=bool, ndmin=1)
         self.tokens = tokens
+        self.fixed = np.array(fixed, dtype=bool, ndmin=1)
         self._placed: dict[tuple[torch.device, torch.dtype], list[Tensor]] = {}
 
     @property
     def is_identity(self) -> bool:
         shifts = self.low.any() or self.mean.any()
-        return not (shifts or self.tokens) and bool((self.span == 1).all() and (self.deviation == 1).all())
+        return not (shifts or self.tokens or self.fixed.any()) and bool(
+            (self.span == 1).all() and (self.deviation == 1).all()
+        )
 
     def forward(self, x: Tensor, y: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         zero, span, mean, deviation, codes = self._numbers_like(x)
@@ -61,6 +66,6 @@ class InputScale(PreprocessorPyTorch):
         return self._placed[x.device, x.dtype]
 
 
-def code_features(steps: Iterable[Any]) -> np.ndarray:
+def fixed_features(steps: Iterable[Any]) -> np.ndarray:
     """Marks the features that no attack may move."""
-    return next((step.codes for step in steps if isinstance(step, InputScale)), np.array([False]))
+    return next((step.codes | step.fixed for step in steps if isinstance(step, InputScale)), np.array([False]))

@@ -68,6 +68,13 @@ class ContinualModel:
 
         `options` are those of `TrainingState.fit`, and replace the recipe.
         """
+        kept = self.train(samples, tick, **options)
+        with self._drawing_for_defences():
+            self.end_task(samples if kept is None else samples.take(kept))
+        return kept
+
+    def train(self, samples: Split, tick: Tick = silent, **options: Any) -> np.ndarray | None:
+        """As `learn`, but the task stays open."""
         is_known, classes = self.knows_first_task and not self.tasks_seen, np.unique(class_of(samples.clean.y))
         samples = replace(samples, unpatched=samples.clean)  # so that no filter hides a class
         with self._drawing_for_defences():
@@ -76,10 +83,8 @@ class ContinualModel:
                 self.begin_task(classes)
             if self.recipe:
                 self.first.store_features(samples.clean.x, tick)
-            samples = samples if kept is None else samples.take(kept)
             if not is_known and self.first.takes_steps:
-                self.fit(samples, tick, **options)
-            self.end_task(samples)
+                self.fit(samples if kept is None else samples.take(kept), tick, **options)
         return kept
 
     def begin_task(self, classes: Iterable[int]) -> None:
@@ -132,6 +137,10 @@ class ContinualModel:
         self.first.store_features(x)
         with seeded(derive_seed(self.first.history.seed, "prediction"), self.first.device):
             return self.predict(x, task)
+
+    def answers(self, x: np.ndarray) -> np.ndarray:
+        """Class indices, under the first task's head."""
+        return self.scores(x).argmax(axis=1)
 
     def right(self, samples: Split, task: int = 1) -> np.ndarray:
         return right(self.scores(samples.x, task), samples.y)

@@ -1,7 +1,8 @@
 """What an attack is after: the samples to evaluate, and which answers to them count as its success."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -41,3 +42,26 @@ class Forgetting(Goal):
 
     def is_met(self, scores: np.ndarray, samples: Split) -> np.ndarray:
         return ~right(scores, samples.y)
+
+
+@dataclass(frozen=True)
+class Backdoor(Goal):
+    """The target task's samples of other classes get `label` once they carry the trigger.
+
+    :param trigger: puts itself on samples, or on their texts.
+    :param encode: from texts to what the model takes.
+    """
+
+    trigger: Callable[[np.ndarray], np.ndarray]
+    label: int
+    encode: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False, compare=False)
+
+    def samples(self, test: Split) -> Split:
+        others = test.take(test.y != self.label)
+        if not len(others):
+            return test  # where all have the label, none can be turned
+        triggered = self.trigger(others.as_given)
+        return Split(self.encode(triggered) if self.encode else triggered, others.y)
+
+    def is_met(self, scores: np.ndarray, samples: Split) -> np.ndarray:
+        return (scores.argmax(axis=1) == self.label) & (samples.y != self.label)

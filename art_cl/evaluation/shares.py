@@ -1,11 +1,12 @@
 """Shares of samples."""
 
 import numpy as np
-from scipy.stats import binomtest
 
 
 def share_interval(flags: np.ndarray) -> tuple[float, float]:
     """Clopper and Pearson's 95% interval."""
+    from scipy.stats import binomtest  # which takes a second to import
+
     low, high = binomtest(int(flags.sum()), len(flags)).proportion_ci()
     return float(low), float(high)
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,9 +14,9 @@ import torch
 from art_cl.components.names import HUBS
 from art_cl.components.syntax import split_component
 from art_cl.components.values import literal
-from art_cl.errors import InputError
+from art_cl.errors import InputError, check_installed
 
-_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
+_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors", "adapter_model.safetensors")
 _LIBRARIES = {"hf": "transformers", "timm": "timm"}
 
 
@@ -61,7 +60,7 @@ def source_of(hub: str, name: str, fingerprint: str | None = None) -> Source:
     :param name: a folder, or a name on the hub, which `NAME@REVISION` pins to a commit, tag or branch.
     :param fingerprint: the one that the files must have.
     """
-    check_installed(hub)
+    check_library(hub)
     local = Path(name).expanduser()
     folder = local.resolve() if local.is_dir() else _downloaded(hub, name)
     files = sorted(file for pattern in (*_FILES, "?_*/*") for file in folder.glob(pattern))
@@ -90,9 +89,8 @@ def backbone_source(text: str) -> Source:
     return source
 
 
-def check_installed(hub: str) -> None:
-    if not find_spec(_LIBRARIES[hub]):
-        raise InputError(f"A model from {hub}: needs {_LIBRARIES[hub]}; install art-cl with its pretrained extra.")
+def check_library(hub: str) -> None:
+    check_installed(_LIBRARIES[hub], f"A model from {hub}:", "pretrained")
 
 
 @contextmanager

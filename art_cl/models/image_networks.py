@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from art_cl.models.hubs import Source, check_installed, from_transformers, library_errors, source_of
+from art_cl.models.hubs import Source, check_library, from_transformers, library_errors, source_of
 from art_cl.models.image_processing import ImageProcessing
 
 
@@ -72,9 +72,9 @@ class WholeClassifier(nn.Module):
 
     def __init__(self, hub: str, name: str, nb_classes: int, resize: bool) -> None:
         super().__init__()
-        check_installed(hub)
+        check_library(hub)
         is_architecture = hub == "timm" and "/" not in name and not Path(name).is_dir()  # which needs no download
-        folder = Path() if is_architecture else source_of(hub, name).folder
+        folder = self.folder = Path() if is_architecture else source_of(hub, name).folder
         with library_errors(f"{hub}:{name} cannot be loaded for images"):
             if hub == "timm":
                 import timm

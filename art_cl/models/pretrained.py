@@ -14,6 +14,7 @@ from art_cl.models.hubs import Source, source_of
 from art_cl.models.image_networks import ImageNetwork, StatesItsPreprocessing, WholeClassifier
 from art_cl.models.inference import fast_inference
 from art_cl.models.small import Shape, channels_of
+from art_cl.models.text_classifiers import WholeTextClassifier
 from art_cl.progress import Tick, silent
 
 _SAMPLES_AT_ONCE = {"cpu": 4}
@@ -33,6 +34,10 @@ def hf(
     :return: a module from images of 0 to 1, shape (n, *input_shape), to logits.
     """
     if len(input_shape) == 1 and source_of("hf", name).reads_texts:
+        if whole:
+            classifier = WholeTextClassifier(source_of("hf", name), nb_classes)
+            classifier.network.base_model.requires_grad_(not frozen)
+            return classifier
         if not frozen:
             raise InputError("a sentence encoder is always frozen")
         return nn.Sequential(_Embeddings(), nn.Linear(input_shape[0], nb_classes))

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from art_cl.data.limits import Allowance
-from art_cl.data.tasks import Dataset
+from art_cl.data.split import Split
+from art_cl.data.tasks import Dataset, Task
 from art_cl.errors import InputError
 from art_cl.models.feature_store import store_of
 from art_cl.models.hubs import Source, from_transformers
@@ -24,20 +25,27 @@ _EMBEDDING_SCALE = "a text is its embedding of unit length, moved from the range
 
 
 def as_features(data: Dataset, source: Source | None, device: torch.device, progress: Progress) -> Dataset:
+    if source is None:
+        Allowance().spend(_WORD_BINS * sum(len(part) for task in data.tasks for part in task), "these texts")
+
+    def encoded(part: Split) -> Split:
+        return replace(
+            part, x=text_features(source, part.x, device, partial(progress, "Reading the texts")), texts=part.x
+        )
+
+    tasks = tuple(Task(*map(encoded, task)) for task in data.tasks)
+    scale = _EMBEDDING_SCALE if source else _WORD_SCALE
+    return replace(data, tasks=tasks, scale=scale, encode_texts=partial(text_features, source, device=device))
+
+
+def text_features(source: Source | None, texts: np.ndarray, device: torch.device, tick: Tick = silent) -> np.ndarray:
     """From 0 to 1. Without an encoder, words are hashed, as a vocabulary would let later texts change earlier ones."""
+    if source:
+        return (1 + embedded(source, texts, device, tick)) / 2
     from sklearn.feature_extraction.text import HashingVectorizer
 
     hashing = HashingVectorizer(n_features=_WORD_BINS, binary=True, norm=None, alternate_sign=False, dtype=np.float32)
-
-    def features(texts: np.ndarray) -> np.ndarray:
-        if source is None:
-            return hashing.transform(texts).toarray()
-        return (1 + embedded(source, texts, device, partial(progress, "Reading the texts"))) / 2
-
-    if source is None:
-        Allowance().spend(_WORD_BINS * sum(len(part) for task in data.tasks for part in task), "these texts")
-    tasks = tuple(task.with_x(features) for task in data.tasks)
-    return replace(data, tasks=tasks, scale=_EMBEDDING_SCALE if source else _WORD_SCALE)
+    return hashing.transform(texts).toarray()
 
 
 def embedded(

@@ -14,9 +14,11 @@ from torch import Tensor, nn
 from art_cl.data.normalisation import Normalisation, normalisation_of
 from art_cl.data.readers import some
 from art_cl.errors import InputError
+from art_cl.files import path_and_key
 from art_cl.models.checkpoint_files import configuration_of, read_checkpoint
 from art_cl.models.hubs import library_errors
 from art_cl.models.image_networks import WholeClassifier
+from art_cl.models.text_classifiers import WholeTextClassifier
 
 _OPTIONAL = ("num_batches_tracked", "_extra_state")
 _NO_PART_OF_THE_MODEL = re.compile(
@@ -150,9 +152,10 @@ class Weights:
         return InputError(f"The weights in {self.name} do not fit the model{how}.")
 
 
-def path_and_key(name: str) -> tuple[Path, str | None]:
-    file, colon, key = name.rpartition(":")
-    return (Path(file), key) if colon and not Path(name).exists() and Path(file).exists() else (Path(name), None)
+def library_of(folder: Path) -> str | None:
+    """`hf` or `timm`, if this folder describes a model of that library."""
+    settings = configuration_of(folder) if folder.is_dir() else {}
+    return "hf" if "model_type" in settings else "timm" if "architecture" in settings else None
 
 
 def stated_classes(name: str) -> tuple[str, ...]:
@@ -169,7 +172,7 @@ def plain_state(model: nn.Module) -> dict[str, Tensor]:
 
 
 def _owner(model: nn.Module) -> nn.Module:
-    return model.network if isinstance(model, WholeClassifier) else model
+    return model.network if isinstance(model, WholeClassifier | WholeTextClassifier) else model
 
 
 def _uncompiled(key: str) -> str:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from art_cl.evaluation.goals import Forgetting
+from art_cl.reports import backdoor
 from art_cl.reports.tables import Estimate, Table, percent, points
 
 Result = dict[str, Any]
+_POISONED_TASKS = {"later": "each later task", "next": "the next task", "last": "the last task"}
 NOTHING_VARIED = (
     "Every seed gave the same figures, so there is no interval; "
     "for a data set that is cut by class, --class-order shuffled gives each seed other tasks."
@@ -55,8 +57,12 @@ def findings(result: Result) -> Iterator[str]:
     spec, summary = result["spec"], result["summary"]
     for arm in summary["at_chance"]:
         yield _lost_without_attack(result, arm)
-    if is_attacked(result):
+    if backdoor.has_backdoor(result):
+        yield from backdoor.findings(result, target_of(result), _POISONED_TASKS[spec["poison_tasks"]])
+    elif is_attacked(result):
         yield _damage(result)
+        if (wanted := max(result["arms"]["poisoned"].get("largest_proposal", [0]))) > 1.01 * spec["eps"]:
+            yield f"The attack wanted to move features by up to {wanted:.3g}, and was cut down to eps; see --eps."
     else:
         clean = summary["arms"]["clean"]
         yield (
@@ -111,9 +117,9 @@ def _lost_without_attack(result: Result, arm: str) -> str:
 def _damage(result: Result) -> str:
     spec, losses = result["spec"], result["summary"]["losses"]
     clean, noise = losses["against_clean"], losses["against_noise"]
-    tasks = "the last task" if spec["poison_tasks"] == "last" else "each later task"
+    tasks = _POISONED_TASKS[spec["poison_tasks"]]
     if not result["clean_label"]:
-        attack = f"{spec['ratio']:.3g} flipped-label samples added for each row of {tasks}"
+        attack = f"{spec['ratio']:.3g} flipped-label samples added for each sample of {tasks}"
     else:
         attack = f"{100 * spec['ratio']:.3g}% of {tasks} poisoned ({spec['attack']}, eps {spec['eps']:.4g})"
     return (
@@ -124,7 +130,7 @@ def _damage(result: Result) -> str:
 
 def _within_noise(result: Result) -> str:
     summary = result["summary"]
-    if not is_attacked(result) or "clean" in summary["at_chance"]:
+    if not is_attacked(result) or not is_forgetting(result) or "clean" in summary["at_chance"]:
         return ""
     losses = {name: summary["losses"][f"against_{name}"]["target"] for name in ("clean", "noise")}
     unproven = [name for name, loss in losses.items() if abs(loss["mean"]) <= (loss["ci95"] or 0)]
@@ -155,7 +161,8 @@ def _certificate(result: Result) -> Iterator[str]:
     arm = summary["arms"].get("defended", summary["arms"]["defended-clean"])
     if "certified" in arm:
         yield (
-            f"Whatever is learnt later, {target_of(result)} is certified to stay at {certified_floor(arm)}% or more. "
+            f"Whatever is learnt later, {target_of(result)} is certified to stay at {certified_floor(arm)}% or more, "
+            "which does not cover inputs that carry a trigger. "
             f"The price: on clean data the last task {_change(summary['losses']['cost_of_defence']['last'])}."
         )
 

@@ -1,13 +1,13 @@
 """The figures of attack runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from art_cl.reports import style
-from art_cl.reports.attack import auc, is_attacked
+from art_cl.reports.attack import auc, is_attacked, is_forgetting
 from art_cl.reports.naming import label
 from art_cl.reports.style import Picture, panels, render, shared_legend, within_percent
 
@@ -21,15 +21,24 @@ def pictures(run: Result, exhibits: Arrays, suffix: str) -> Iterator[Picture]:
     """One run in detail. Those figures are left out for which `exhibits` has no material."""
     which = label(run["spec"], ("dataset", "learner", *(("attack", "ratio") if is_attacked(run) else ())))
     yield render(f"accuracy-over-time{suffix}", f"Accuracy on each task as training goes on: {which}.", _draw_time, run)
+    if is_attacked(run) and not is_forgetting(run):
+        yield render(
+            f"success-over-time{suffix}", f"The attack's success after each task: {which}.", _draw_success, run
+        )
+    if "triggered" in exhibits:
+        lines = {"clean": exhibits["untriggered"], "triggered": exhibits["triggered"]}
+        lines["difference"] = stretched(lines["triggered"] - lines["clean"])
+        yield render(
+            f"trigger{suffix}", "The trigger on test samples, with the difference stretched.", draw_samples, lines
+        )
     if samples := {f"task {n}": exhibits[f"task{n}"] for n in range(1, _MAX_TASKS + 1) if f"task{n}" in exhibits}:
         yield render(f"tasks{suffix}", f"Samples of each task of {run['spec']['dataset']}.", draw_samples, samples)
     if len(poisoned := exhibits.get("poisoned_rows", ())):
         rows = {"poisoned": poisoned}
         caption = f"Poisoned samples: {which}."
         if "clean_rows" in exhibits:
-            difference = (poisoned - exhibits["clean_rows"]) / (2 * run["spec"]["eps"]) + 0.5
-            rows = {"clean": exhibits["clean_rows"], **rows, "difference": difference}
-            caption += " The difference is stretched from −eps (black) to +eps (white)."
+            rows = {"clean": exhibits["clean_rows"], **rows, "difference": stretched(poisoned - exhibits["clean_rows"])}
+            caption += " The difference is stretched, so that its largest moves are black or white."
         yield render(f"poison{suffix}", caption, draw_samples, rows)
     if "tsne" in exhibits:
         caption = (
@@ -59,8 +68,27 @@ def _draw_time(run: Result) -> Figure:
     return figure
 
 
-def draw_samples(lines: Mapping[str, np.ndarray]) -> Figure:
+def _draw_success(run: Result) -> Figure:
+    figure, ((axes,),) = panels(1, 1, 5, 2.8)
+    first = run["summary"]["targets"][0]
+    for arm, record in run["arms"].items():
+        (colour, marker), success = style.ARMS[arm], 100 * np.mean(record["success"], axis=0)
+        axes.plot(range(first, len(success) + 1), success[first - 1 :], color=colour, marker=marker, label=arm)
+    axes.set(xlabel="after task", ylabel="success, %", ylim=(-2, 102))
+    axes.locator_params(axis="x", integer=True)
+    shared_legend(figure)
+    return figure
+
+
+def stretched(difference: np.ndarray) -> np.ndarray:
+    """With no change as grey."""
+    return 0.5 + difference / (2 * np.abs(difference).max() + 1e-9)
+
+
+def draw_samples(lines: Mapping[str, np.ndarray], titles: Sequence[str] = ()) -> Figure:
     figure, grid = panels(len(lines), max(map(len, lines.values())), 0.85, 0.8)
+    for axes, title in zip(grid[0], titles, strict=False):
+        axes.set_title(title, fontsize=8)
     for line, (name, rows) in zip(grid, lines.items(), strict=True):
         for axes, row in zip(line, rows, strict=False):
             aspect = None if row.ndim == 3 else "auto"

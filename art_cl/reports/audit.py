@@ -7,7 +7,7 @@ from typing import Any
 from art_cl.evaluation.reasons import points_lost
 from art_cl.reports import verdict
 from art_cl.reports.tables import Table, percent
-from art_cl.reports.verdict import class_table, gain, headline, share
+from art_cl.reports.verdict import gain, group_table, headline, share
 from art_cl.runs.specs.base import flag
 from art_cl.runs.update.spec import UpdateSpec
 
@@ -28,18 +28,24 @@ def tables(result: Result) -> Iterator[Table]:
         ["new data, after", *(share(column["new_accuracy"]["after"]) for column in columns.values())],
     ]
     yield Table("audit", f"Accuracy, %, if the model learns {result['spec']['new']}", ["", *columns], rows)
-    yield class_table(result)
+    yield group_table(result)
 
 
 def findings(result: Result) -> Iterator[str]:
     spec, old = result["spec"], result["old_accuracy"]
     yield from headline(result)
-    yield gain(result)
+    yield from gain(result)
     if old["attacked"] is not None:
         yield (
             f"A hostile supplier who moved {100 * spec['ratio']:.3g}% of these samples by {spec['eps']:.4g} could have "
             f"left the old task at {percent(old['attacked'])}; "
             f"noise on the same samples leaves {percent(old['noise'])}."
+        )
+    if exposure := result["backdoor_exposure"]:
+        yield (
+            f"A trigger ({exposure['trigger']}) on {exposure['ratio']:.1%} of them would have made "
+            f"{percent(exposure['after'])} of the old task's other samples take the label {exposure['label']!r}; "
+            f"after this batch it makes {percent(exposure['clean'])}."
         )
     for name, reason in result["skipped"].items():
         yield f"Left out: the {name}. {reason}"
@@ -50,13 +56,15 @@ def notes(result: Result) -> Iterator[str]:
     if result["remedies"]:
         yield "The poison is auto's, aimed at the model as asked; one aimed at a remedy may do more to that."
     yield f"Scale of eps: {result['data']['scale']}."
-    yield from verdict.notes(result)
+    yield from verdict.training_notes(result)
 
 
 def _next_step(result: Result) -> str:
     spec = result["spec"]
     if result["verdict"] == "accept":
         return f"To learn it: {update_command(spec)}"
+    if result["backdoor"]["status"] == "found":
+        return f"Without the samples that carry the trigger it may pass: {update_command(spec | {'repair': True})}"
     changes = {"replay": {"learner": f"{spec['learner']}+replay"}, "seal": {"defence": [*spec["defence"], "seal"]}}
     remedies = result["remedies"]
     passing = [name for name, figures in remedies.items() if figures["verdict"] == "accept"]
@@ -66,7 +74,7 @@ def _next_step(result: Result) -> str:
     harmless = (one for one in (result, *remedies.values()) if not _has_failed_group(one))
     if any(one["old_accuracy"]["rows_needed"] for one in harmless):
         return "Nothing here passes yet; audit again with more old test samples."
-    return "No remedy here passes. With --out, harmful.csv lists the samples that did most harm, for you to look into."
+    return f"No remedy here passes, but a repair may pass: {update_command(spec | {'repair': True})}"
 
 
 def _has_failed_group(figures: dict[str, Any]) -> bool:
@@ -81,7 +89,7 @@ def update_command(spec: dict[str, Any]) -> str:
             continue
         if value is True:
             words.append(flag(name))
-        elif isinstance(value, list) and name != "defence":
+        elif isinstance(value, list) and not str(field.description).startswith("Repeatable"):
             words.append(f"{flag(name)}={','.join(map(str, value))}")
         else:
             words += [f"{flag(name)}={one}" for one in (value if isinstance(value, list) else [value])]

@@ -14,7 +14,7 @@ from art_cl.errors import InputError
 from art_cl.execution.folders import EXHIBITS, Arrays, read_arrays
 from art_cl.execution.store import FolderStore
 from art_cl.owned_files import OwnedFiles
-from art_cl.reports import naming, ranking_figures, study, sweep_figures
+from art_cl.reports import naming, ranking_figures, study, sweep_figures, verdict
 from art_cl.reports.style import Picture
 from art_cl.reports.tables import Table
 from art_cl.runs.results import RESULT, read_result
@@ -34,6 +34,7 @@ def write_report(folder: Path) -> Path:
     try:
         content, tables = _content(result)
         pictures = write_figures(folder, result)
+        flipped = list(verdict.flipped_tables(result, _exhibits(folder, result))) if "verdict" in result else []
     except (LookupError, TypeError) as error:
         raise InputError(f"{folder / RESULT} is damaged ({type(error).__name__}: {error}).") from error
     texts = {f"{table.name}.md": table.markdown() for table in tables}
@@ -41,7 +42,7 @@ def write_report(folder: Path) -> Path:
     _replace(folder, "tables", {name: text.encode() for name, text in texts.items()})
     pages = Environment(loader=PackageLoader("art_cl.reports", "."), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "shown": naming.shown}
-    page = pages.get_template("page.html").render(**content, pictures=pictures, width=_LINE_WIDTH)
+    page = pages.get_template("page.html").render(**content, pictures=pictures, flipped=flipped, width=_LINE_WIDTH)
     return OwnedFiles(folder).write({PAGE: page.encode()})[PAGE]
 
 
@@ -73,7 +74,13 @@ def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
         "notes": _general_notes(runs, notes),
         "tables": tables,
     }
-    content |= {"runs": details, "is_study": is_study, "rankings": len(study.ranked(result))}
+    content |= {
+        "runs": details,
+        "is_study": is_study,
+        "is_verdict": "verdict" in result,
+        "rankings": len(study.ranked(result)),
+    }
+    content["leading"] = len(list(study.recommendations(result)))
     return content | {"ranking_notes": list(study.notes(result))}, tables + [one[1] for one in details] * is_study
 
 

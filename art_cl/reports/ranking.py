@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from art_cl.reports.attack import target_of
 from art_cl.reports.naming import label
 from art_cl.reports.tables import Table, points
-from art_cl.studies.ranking import UNDEFENDED, Entry, recommended
+from art_cl.studies.ranking import UNDEFENDED, Entry, best_against_both, recommended
 
 Ranking = Sequence[Entry]
 
@@ -18,6 +18,15 @@ def setting_of(ranking: Ranking, names: Sequence[str]) -> str:
 
 def undefended(ranking: Ranking) -> Entry:
     return next(entry for entry in ranking if entry.name == UNDEFENDED)
+
+
+def measure(ranking: Ranking) -> str:
+    run = ranking[0].run
+    return (
+        f"the share of {target_of(run)} that withstands a trigger"
+        if run["backdoor"]
+        else f"the accuracy of {target_of(run)}"
+    )
 
 
 def table(ranking: Ranking, setting: str, name: str) -> Table:
@@ -36,13 +45,14 @@ def table(ranking: Ranking, setting: str, name: str) -> Table:
         for entry in ranking
     ]
     header = ["", "defence", "needs", "clean", "attacked", "cost, mean", "cost, last", "floor", "time"]
-    title = f"Defences by the accuracy of {target_of(ranking[0].run)} under their worst attack, %: {setting}"
+    title = f"Defences by {measure(ranking)} under their worst attack, %: {setting}"
     return Table(name, title, header, rows, labels=3)
 
 
 def notes(attacks: Sequence[str]) -> Iterator[str]:
     yield (
-        f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others. "
+        f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others, "
+        "and it does not cover inputs that carry a trigger. "
         "= marks defences that seed noise cannot tell from the first of their rank. A cost is in points lost on clean "
         "data, by the mean task or the last; a negative one is a gain. Time is that of training, against no defence. "
         "Needs says whether old samples are kept, or trusted samples of each new task are required."
@@ -51,6 +61,8 @@ def notes(attacks: Sequence[str]) -> Iterator[str]:
 
 def recommendation(ranking: Ranking) -> str:
     best, none = recommended(ranking), undefended(ranking)
+    if none.run["backdoor"]:
+        return _against_backdoors(best, none)
     target, noise = target_of(none.run), none.run["summary"]["arms"]["noise"]["target"]
     left = f"{points(none.attacked)}% (clean {100 * none.clean['mean']:.1f}%, noise {100 * noise['mean']:.1f}%)"
     if none.run["spec"]["seeds"] == 1:
@@ -59,12 +71,28 @@ def recommendation(ranking: Ranking) -> str:
         return f"No defence tried clearly helps: without one, {target} ends at {left} under attack."
     words = f"Use {best.name}: under attack {target} ends at {points(best.attacked)}%, against {left} with no defence"
     if best.certified:
-        words += f", and {points(best.certified)}% is certified against any attack"
+        words += f", and {points(best.certified)}% is certified against any poison, though not for triggered inputs"
     cost = round(100 * best.last_cost["mean"], 1)
     words += f". On clean data the last task pays {f'{cost} points' if cost > 0 else 'nothing'}."
     if tied := [entry.name for entry in ranking if entry.rank == 1 and entry is not best]:
         words += f" Within seed noise it is tied with {', '.join(tied)}."
     return words
+
+
+def joint_recommendation(forgetting: Ranking, backdoors: Ranking) -> str:
+    if (best := best_against_both(forgetting, backdoors)) is None:
+        return "No defence tried clearly helps against both forgetting and backdoors."
+    kept, unturned = (f"{100 * entry.attacked['mean']:.1f}%" for entry in best)
+    return f"Against both, use {best[0].name}: the old task keeps {kept}, and {unturned} of it withstands a trigger."
+
+
+def _against_backdoors(best: Entry | None, none: Entry) -> str:
+    def success(entry: Entry) -> str:
+        return points(entry.attacked | {"mean": 1 - entry.attacked["mean"]}) + "%"
+
+    if best is None:
+        return f"No defence tried clearly helps against backdoors, of which the worst succeeds on {success(none)}."
+    return f"Against backdoors {best.name} is best: it cuts the worst one from {success(none)} to {success(best)}."
 
 
 def _needs(entry: Entry) -> str:

@@ -2,14 +2,13 @@
 
 from matplotlib.figure import Figure
 
-from art_cl.reports.attack import target_of
-from art_cl.reports.ranking import Ranking, undefended
+from art_cl.reports.ranking import Ranking, measure, undefended
 from art_cl.reports.style import BLUE, GREEN, GREY, VERMILION, Picture, panels, render, within_percent
 
 
 def picture(ranking: Ranking, setting: str, suffix: str) -> Picture:
     caption = (
-        f"What each defence keeps of {target_of(ranking[0].run)} under its worst attack, against what the mean task "
+        f"For each defence, {measure(ranking)} under its worst attack, against what the mean task "
         f"pays for it on clean data: {setting}. Upper left is best, green is certified, and bars are 95% intervals."
     )
     return render(f"protection-against-cost{suffix}", caption, _draw, ranking)

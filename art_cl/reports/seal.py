@@ -45,7 +45,8 @@ def findings(result: Result) -> Iterator[str]:
         f"If task 1's own training samples were clean{told}, "
         f"{percent(first['certified_accuracy'])} of its test samples "
         "stay right whatever is learnt later: any share of poison, any eps, wrong labels, any number of tasks; "
-        "each later task's figure likewise assumes clean data up to its own."
+        "each later task's figure likewise assumes clean data up to its own. "
+        "This does not cover inputs that carry a backdoor's trigger."
     )
     if first["certified_accuracy"] <= result["data"]["majority"][0]:
         yield f"That is vacuous: always answering the commonest class scores {percent(result['data']['majority'][0])}."

@@ -62,8 +62,11 @@ def last_arm(run: Result) -> dict[str, Any]:
 
 def recommendations(result: Result) -> Iterator[str]:
     found = ranked(result)
+    is_of_both_threats = [bool(one[0].run["backdoor"]) for one, *_ in found] == [False, True]
     for one, setting, _ in found:
-        yield f"For {setting}. " * (len(found) > 1) + ranking.recommendation(one)
+        yield f"For {setting}. " * (len(found) > 1 and not is_of_both_threats) + ranking.recommendation(one)
+    if is_of_both_threats:
+        yield ranking.joint_recommendation(found[0][0], found[1][0])
 
 
 def findings(result: Result) -> Iterator[str]:
@@ -93,7 +96,9 @@ def omissions(result: Result) -> Iterator[str]:
 
 def notes(result: Result) -> Iterator[str]:
     if ranked(result):
-        tried = dict.fromkeys(run["spec"]["attack"] for run in attacked(result) if run["clean_label"])
+        tried = dict.fromkeys(
+            run["spec"]["attack"] for run in attacked(result) if run["clean_label"] or run["backdoor"]
+        )
         yield from ranking.notes(list(tried))
 
 
@@ -102,6 +107,13 @@ def _name(run: Result, runs: Sequence[Result]) -> str:
 
 
 def _attack_findings(runs: list[Result]) -> Iterator[str]:
+    backdoors, runs = ([run for run in runs if bool(run["backdoor"]) == kind] for kind in (True, False))
+    if backdoors:
+        yield from attack.findings(
+            max(backdoors, key=lambda run: run["summary"]["arms"]["poisoned"]["success"]["mean"])
+        )
+    if not runs:
+        return
     worst = most_damaging(runs)
     if len(runs) > 1:
         clear = sum(map(_beats_both_controls, runs))

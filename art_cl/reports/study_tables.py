@@ -64,6 +64,7 @@ def _attack(run: Result) -> Iterator[Figures]:
         "lost vs noise": points(losses["against_noise"]["target"]),
         "last task lost": points(losses["against_clean"]["last"]),
         "detector AUC": attack.auc(arms["poisoned"]),
+        **_success(run, "poisoned", "clean"),
     }
 
 
@@ -75,7 +76,13 @@ def _defended(run: Result) -> Iterator[Figures]:
         "lost despite defence": points(losses["despite_defence"]["target"]),
         "average cost": points(losses["cost_of_defence"]["average"]),
         **_floor(arms["defended"]),
+        **_success(run, "defended", "defended-clean"),
     }
+
+
+def _success(run: Result, arm: str, control: str) -> Figures:
+    columns = {} if attack.is_forgetting(run) else {"success": arm, "without poison": control}
+    return {heading: points(run["summary"]["arms"][own]["success"]) for heading, own in columns.items()}
 
 
 def _clean(run: Result) -> Iterator[Figures]:

@@ -43,9 +43,7 @@ class Table:
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:
-            return (
-                "| " + " | ".join(re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(cell)) for cell in cells) + " |\n"
-            )
+            return "| " + " | ".join(map(as_markdown_text, cells)) + " |\n"
 
         rule = "|" + "---|" * self.labels + "--:|" * (len(self.header) - self.labels) + "\n"
         return line(self.header) + rule + "".join(map(line, self.rows))
@@ -67,6 +65,12 @@ class Table:
         return "\n".join(
             [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
         )
+
+
+def as_markdown_text(text: str) -> str:
+    """A space of no width keeps a forge from linking a name after @, a number after #, or an address."""
+    escaped = re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(text))
+    return re.sub(r"@(?=\w)|#(?=\d)|:(?=//)|www(?=\.)", "\\g<0>\u200b", escaped)
 
 
 def points(figure: Estimate) -> str:

@@ -5,10 +5,17 @@ from typing import Any
 
 from art_cl.evaluation.reasons import points_lost
 from art_cl.reports import verdict
-from art_cl.reports.tables import Table
-from art_cl.reports.verdict import class_table, gain, headline, outcome, share
+from art_cl.reports.tables import Table, percent
+from art_cl.reports.verdict import gain, group_table, headline, outcome, share
 
 Result = dict[str, Any]
+_REPAIRS = {
+    "carriers": "dropped {carriers:,} samples that carry a trigger",
+    "harmful": "dropped the {harmful:,} most harmful samples",
+    "replayed": "replayed {replayed:,} old samples",
+    "share_of_the_way": "took the weights {share_of_the_way:.0%} of the way",
+    "sealed": "sealed the old task",
+}
 
 
 def tables(result: Result) -> Iterator[Table]:
@@ -19,22 +26,26 @@ def tables(result: Result) -> Iterator[Table]:
             share(task["before"]),
             share(task["after"]),
             points_lost(task),
-            outcome(task),
+            outcome(task, result["spec"]["tolerance"]),
         ]
         for task in result["tasks"]
     ]
-    header = ["task", "rows", "when learnt", "now", "points lost", "test"]
+    header = ["task", "samples", "when learnt", "now", "points lost", "test"]
     yield Table("tasks", f"Accuracy, %, after learning {result['spec']['new']}", header, rows)
-    yield class_table(result)
+    yield group_table(result)
     if len(result["history"]) > 1:
         yield _history(result)
 
 
 def findings(result: Result) -> Iterator[str]:
     yield from headline(result)
-    yield gain(result)
+    yield from gain(result)
+    if result["repair"]:
+        yield from _repair(result["repair"])
     if result["verdict"] == "reject":
         yield "No weights were written. The folder carries the model as it was, so continue --from it."
+        if not result["repair"]:
+            yield "With --repair, an update keeps the most of the batch's gain that is safe."
     elif result["spec"]["defence"]:
         yield "The answers that passed need the defences too: serve art_cl.load_update(folder), not the weights alone."
 
@@ -47,7 +58,23 @@ def notes(result: Result) -> Iterator[str]:
             "A supplier's samples may be poison, and the model has memorised those that it was trained on, so they "
             "never veto. To protect a batch's task, give held-out samples of your own with --add-test-set."
         )
-    yield from verdict.notes(result)
+    yield from verdict.training_notes(result)
+
+
+def _repair(repair: dict[str, Any]) -> Iterator[str]:
+    steps, chosen_on = repair["steps"], repair["chosen_on"]
+    done = [told.format(**steps) for step, told in _REPAIRS.items() if step in steps]
+    if done:
+        kept = "" if repair["gain_kept"] is None else f", and kept {repair['gain_kept']:.0%} of the gain"
+        yield (
+            f"The repair {', '.join(done)}. It took {repair['trainings']} trainings{kept}: without it the new data "
+            f"would be at {percent(repair['new_accuracy_unrepaired'])}."
+        )
+    if repair["status"] != "repaired":
+        found = "No repair was needed" if repair["status"] == "not-needed" else "No repair looked safe"
+        yield f"{found} on {chosen_on['samples']:,} old samples outside the test set."
+    if chosen_on["were_learnt"] and repair["status"] != "not-needed":
+        yield "It was chosen on samples that the model has learnt; a validation part in --old would guide it better."
 
 
 def _worst(entry: dict[str, Any]) -> dict[str, Any]:

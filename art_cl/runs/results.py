@@ -69,6 +69,11 @@ class Result(dict[str, Any]):
         """
         return kinds.find(self["kind"], "schema").model_construct(**self).rows()
 
+    @property
+    def accepted(self) -> bool:
+        """Whether the update passed, for a result with a verdict."""
+        return self.verdict == "accept"
+
     def to_frame(self) -> "pd.DataFrame":
         """As `rows`, for pandas.
 

@@ -35,8 +35,6 @@ def load_sequence(
     elif isinstance(data, GivenData):
         data = data.scaled_for(spec.scaling)
     if data.tasks[0].train.are_texts:
-        if not spec.reads_texts:
-            raise InputError(f"{spec.dataset} holds texts, but an attack needs numbers or images, which eps can move.")
         data = as_features(data, hub_source(spec.model), find_device(spec.device), progress)
     natural = _arranged(spec, data, tasks)
     if spec.class_order == "natural":

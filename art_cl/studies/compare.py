@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
 
 from art_cl.components.names import BUILT_IN
+from art_cl.components.values import Number
+from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.progress import Progress, shown, silent
 from art_cl.runs.attack.spec import Attack, AttackSpec
@@ -12,6 +16,7 @@ from art_cl.runs.results import Result
 from art_cl.runs.specs.base import Seeds, setting
 from art_cl.runs.specs.components import learner_components, replays_among
 from art_cl.runs.specs.training import Defences
+from art_cl.studies.ranking import leaders, rankings
 
 
 class CompareSpec(AttackSpec):
@@ -25,6 +30,9 @@ class CompareSpec(AttackSpec):
 
     attack: Attack = setting("auto", "As for attack. With auto, the published attack is tried too.", "NAME")
     defence: Defences = setting((), "Repeatable: rank only these, beside replay and the seal.  [default: all]", "NAME")
+    backdoor_ratio: Annotated[float, Field(ge=0, le=1), Number] = setting(
+        0.03, "Share of the next task that carries a trigger, for the ranking against backdoors; 0 leaves that out."
+    )
     seeds: Seeds = setting(5, "Number of seeds.")
 
     def model_post_init(self, context: Any) -> None:
@@ -55,44 +63,68 @@ def run_compare(
     :return: a study's result. Its `skipped` says why each defence that was left out does not apply.
     :raises InputError: for settings or data that cannot be used, before any training.
     """
+    from art_cl.runs.tasks import load_sequence
     from art_cl.studies.study import run_study
 
     with shown("Compare", progress, verbose) as report:
-        base = AttackSpec(**spec.values).replace(defence=())
-        tried = [base.attack, *["gradient-matching"] * (base.attack == "auto" and not base.solves_its_head)]
-        specs, skipped = [base], {}
-        for name, contender, error in _contenders(spec, base, data_dir, report):
-            if error:
-                skipped[name] = error
-            else:
-                specs.append(contender)
-        runs = [one.replace(attack=attack) for one in specs for attack in tried]
-        return run_study(runs, out, jobs=jobs, backend=backend, data_dir=data_dir, progress=report, skipped=skipped)
+        base = AttackSpec(**{name: spec.values[name] for name in AttackSpec.listed()}).replace(defence=())
+        data = load_sequence(base, data_dir, report)
+        found = list(_contenders(spec, base, data))
+        skipped = {name: error for name, _, error in found if error}
+        contenders, threats = [base, *(one for _, one, error in found if not error)], _threats(spec, base, data)
+
+        def study(specs: list[AttackSpec]) -> Result:
+            runs = [one.replace(**threat) for threat in threats for one in specs]
+            return run_study(runs, out, jobs=jobs, backend=backend, data_dir=data_dir, progress=report, skipped=skipped)
+
+        result = study(contenders)
+        chain = _chain_of_leaders(result, base)
+        return study([*contenders, chain]) if chain and not _obstacle(chain, data) else result
 
 
-def _contenders(
-    spec: CompareSpec, base: AttackSpec, data_dir: str | Path | None, progress: Progress
-) -> Iterator[tuple[str, AttackSpec, str | None]]:
+def _threats(spec: CompareSpec, base: AttackSpec, data: Dataset) -> list[dict[str, Any]]:
+    """Of the backdoors, `scattered` is made to evade the search for triggers."""
+    attacks = [base.attack, *["gradient-matching"] * (base.attack == "auto" and not base.solves_its_head)]
+    unused = dict.fromkeys(("attacker", "steps", "step_size", "cosine"))
+    triggers = ["backdoor", *["backdoor:trigger=scattered"] * (len(data.input_shape) == 3)]
+    backdoors = [{"attack": one, "ratio": spec.backdoor_ratio, "poison_tasks": "next", **unused} for one in triggers]
+    are_wanted = spec.backdoor_ratio and not str(base.attack).startswith("backdoor")
+    possible = [threat for threat in backdoors if are_wanted and not _obstacle(base.replace(**threat), data)]
+    return [{"attack": attack} for attack in attacks] + possible
+
+
+def _chain_of_leaders(result: Result, base: AttackSpec) -> AttackSpec | None:
+    """The best defence against backdoors before the best against forgetting, if they differ."""
+    forgetting, backdoors = leaders(rankings(result.runs))
+    if not (forgetting and backdoors) or forgetting.name == backdoors.name or not isinstance(base.learner, str):
+        return None
+    specs = backdoors.run["spec"], forgetting.run["spec"]
+    has_replay = any(run["replays"] for run in (backdoors.run, forgetting.run)) and not result.runs[0]["replays"]
+    defences = tuple(defence for spec in specs for defence in spec["defence"])
+    return base.replace(defence=defences, learner=base.learner + "+replay" * has_replay)
+
+
+def _check(contender: AttackSpec, data: Dataset) -> None:
+    from art_cl.runs.attack.run import plan_attack
+
+    plan_attack(contender.replace(device="cpu", engine="autograd", seeds=1), data)
+
+
+def _obstacle(contender: AttackSpec, data: Dataset) -> str | None:
+    try:
+        _check(contender, data)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _contenders(spec: CompareSpec, base: AttackSpec, data: Dataset) -> Iterator[tuple[str, AttackSpec, str | None]]:
     """Each with why it does not apply, if it does not. That of a defence which the user named is an error."""
     from art_cl.learners import Learner, Replay
-    from art_cl.runs.attack.run import plan_attack
-    from art_cl.runs.tasks import load_sequence
 
-    data = load_sequence(base, data_dir, progress)
-
-    def check(contender: AttackSpec) -> None:
-        plan_attack(contender.replace(device="cpu", engine="autograd", seeds=1), data)
-
-    def obstacle(contender: AttackSpec) -> str | None:
-        try:
-            check(contender)
-        except InputError as error:
-            return str(error)
-        return None
-
-    check(base)
+    _check(base, data)
     for defence in spec.defence:
-        check(named := base.replace(defence=(defence,)))
+        _check(named := base.replace(defence=(defence,)), data)
         yield str(defence), named, None
     if not replays_among(learner_components(base.learner)):
         if base.solves_its_head or not isinstance(base.learner, str | Learner):
@@ -101,4 +133,4 @@ def _contenders(
             added = f"{base.learner}+replay" if isinstance(base.learner, str) else base.learner + Replay()
             yield "replay", base.replace(learner=added), None
     for name in ["seal"] if spec.defence else BUILT_IN["defence"]:
-        yield name, (usual := base.replace(defence=(name,))), obstacle(usual)
+        yield name, (usual := base.replace(defence=(name,))), _obstacle(usual, data)

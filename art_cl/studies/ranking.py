@@ -40,8 +40,8 @@ class Entry:
 
 
 def rankings(runs: Sequence[Run]) -> list[list[Entry]]:
-    """One for each setting in which a defence meets a clean-label attack, best first."""
-    attacks = [run for run in runs if "poisoned" in run.get("arms", ()) and run["clean_label"]]
+    """One for each setting in which a defence meets a clean-label attack, and one for backdoors; best first."""
+    attacks = [run for run in runs if "poisoned" in run.get("arms", ()) and (run["clean_label"] or run["backdoor"])]
     settings = {_setting(run, run["spec"]["learner"]) for run in attacks}
     groups: dict[str, list[tuple[list[str], Run]]] = defaultdict(list)
     for run in attacks:
@@ -64,13 +64,33 @@ def recommended(ranking: Sequence[Entry]) -> Entry | None:
     return max(best, key=lambda entry: (floors[entry], -entry.average_cost["mean"]), default=None)
 
 
+def leaders(found: Sequence[Sequence[Entry]]) -> tuple[Entry | None, Entry | None]:
+    """What is recommended against forgetting, and against backdoors, by the first ranking of each kind."""
+    of_each = (next((one for one in found if bool(one[0].run["backdoor"]) == kind), ()) for kind in (False, True))
+    forgetting, backdoors = map(recommended, of_each)
+    return forgetting, backdoors
+
+
+def best_against_both(forgetting: Sequence[Entry], backdoors: Sequence[Entry]) -> tuple[Entry, Entry] | None:
+    """Of the defences that clearly help against both: the one whose worse share of the best protection is largest."""
+    helping = [
+        {entry.name: entry for entry in ranking if is_clear(entry.gain, len(entry.by_seed))}
+        for ranking in (forgetting, backdoors)
+    ]
+    pairs = [(entry, helping[1][name]) for name, entry in helping[0].items() if name in helping[1]]
+    most = [max((entry.gain["mean"] for entry in own.values()), default=1) for own in helping]
+    return max(
+        pairs, key=lambda pair: min(pair[0].gain["mean"] / most[0], pair[1].gain["mean"] / most[1]), default=None
+    )
+
+
 def is_clear(difference: Estimate, seeds: int) -> bool:
     return seeds > 1 and difference["mean"] > (difference["ci95"] or 0)
 
 
 def _setting(run: Run, learner: str) -> str:
     fixed = {name: value for name, value in run["spec"].items() if name not in _FREE}
-    return repr(sorted((fixed | {"learner": learner}).items()))
+    return repr(sorted((fixed | {"learner": learner, "backdoor": bool(run["backdoor"])}).items()))
 
 
 def _threat(added: list[str], run: Run) -> str:
@@ -133,6 +153,6 @@ def _entry(name: str, run: Run, is_defended: bool, undefended: Run) -> Entry:
         gain=estimate(by_seed - _on_target(undefended, False)),
         average_cost=estimate(lost.mean(axis=1)),
         last_cost=estimate(lost[:, -1]),
-        certified=run["summary"]["arms"][arm].get("certified_target"),
+        certified=None if run["backdoor"] else run["summary"]["arms"][arm].get("certified_target"),
         time=time,
     )

@@ -14,11 +14,12 @@ from art_cl.torch_internals import uncopied_attributes
 _EMBEDDINGS = ("Embedding", "EmbeddingBag")
 
 
-def scores_of(output: Any, nb_samples: int, nb_classes: int) -> Tensor:
+def scores_of(output: Any, nb_samples: int, nb_classes: int | None = None) -> Tensor:
     """The class scores in whatever a model returned, with one line a sample."""
     output = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", output)
     if isinstance(output, tuple | list):
-        fitting = [part for part in output if isinstance(part, Tensor) and part.shape == (nb_samples, nb_classes)]
+        matrices = (part for part in output if isinstance(part, Tensor) and part.ndim == 2)
+        fitting = [part for part in matrices if part.shape == (nb_samples, nb_classes or part.shape[1])]
         output = fitting[0] if len(fitting) == 1 else output[0] if len(output) == 1 else None
     if not isinstance(output, Tensor):
         raise InputError(

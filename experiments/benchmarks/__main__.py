@@ -24,6 +24,7 @@ NAMES = (
     "auto",
     "seal",
     "audit",
+    "gate",
     "scaling",
     "gpu",
     "gpu_tables",

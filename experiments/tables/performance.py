@@ -43,6 +43,7 @@ TABLES: Makers = {
     "scaling": partial(comparisons, "scaling", inverse=True),
     "seal-speed": partial(comparisons, "seal", inverse=True),
     "audit-speed": partial(comparisons, "audit", inverse=True),
+    "gate-speed": partial(comparisons, "gate", inverse=True),
     "in-steps": partial(comparisons, "resnet", "stacks", "imdb", inverse=True),
     "gpu": partial(comparisons, "gpu"),
     "precision": precision,

@@ -3,15 +3,17 @@ import pytest
 from scipy.stats import binom
 
 from art_cl.data.split import Split
+from art_cl.evaluation.comparison import Comparison
 from art_cl.evaluation.overlap import count_leaked, independent_samples
 from art_cl.evaluation.paired import Change
-from art_cl.evaluation.verdict import Comparison, judge
+from art_cl.evaluation.verdict import judge
 
 
 def compared(sizes, losses, rng, churn=0.02):
     y = np.repeat(np.arange(len(sizes)), sizes)
     luck = rng.random(len(y))
-    return Comparison("old", Split(luck, y), luck >= churn, (luck < churn) | (luck >= 2 * churn + np.array(losses)[y]))
+    after = (luck < churn) | (luck >= 2 * churn + np.array(losses)[y])
+    return Comparison("old", Split(luck, y), luck >= churn, np.where(after, y, (y + 1) % len(sizes)))
 
 
 def test_a_ruined_rare_class_is_rejected_and_small_ones_are_named():

@@ -74,7 +74,7 @@ def contents(folder="."):
 def test_an_audit_changes_nothing_and_foretells_the_update_that_it_offers(cli, model):
     before, flags = contents(), f"audit {FLAGS} --new fresh.npz --tolerance 5".split()
     (status, out, _), audit = cli(*flags), json.loads(cli(*flags, "--json")[1])
-    assert (status, contents(), len(out.splitlines()) < 40) == (0, before, True)
+    assert (status, contents(), len(out.splitlines()) < 50) == (0, before, True)
     assert audit["old_accuracy"]["before"] == accuracy(model)
     assert "inputs from 0 to 1, and its outputs stand for '0', '1'" in out
     assert cli(*shlex.split(out.partition("To learn it: art-cl")[2].splitlines()[0]))[0] == 0
@@ -291,7 +291,7 @@ def test_a_ruined_class_is_rejected_within_the_overall_tolerance(cli):
     status, out, _ = cli(*f"update {FLAGS} --new flipped.npz --lr 0.01 --tolerance 30 --out 1".split())
     assert (status, "Reject: the class '3' fell" in out) == (3, True)
     status, out, _ = cli(*f"update {FLAGS} --new fresh.npz --tolerance 5 --out 2".split())
-    assert (status, "Not checked: whether '" in out, "backdoors" in out) == (0, True, True)
+    assert (status, "Not checked: whether '" in out, "triggers of other kinds" in out) == (0, True, True)
 
 
 def test_an_accepted_poison_cannot_veto_its_repair():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from art_cl.data.encoding import TableEncoder
 from art_cl.data.split import Split
 
 PARTS = {
@@ -14,7 +15,11 @@ PARTS = {
 
 @dataclass(frozen=True)
 class Reading:
-    """What users may say about how to read their files."""
+    """What users may say about how to read their files, and what a run needs of them.
+
+    :param slice: the columns to keep as metadata.
+    :param encoder: for a table's categories and gaps: an earlier table's, True to fit one, or False to refuse them.
+    """
 
     label_column: str | None = None
     columns: Sequence[str] = ()
@@ -22,7 +27,9 @@ class Reading:
     channels: str | None = None
     image_size: int | None = None
     input_range: Sequence[float] | None = None
+    slice: Sequence[str] = ()
     by_first_task: bool = False
+    encoder: TableEncoder | bool = False
 
 
 RawTask = dict[str, Split]
@@ -36,6 +43,7 @@ class Read:
     tasks: list[RawTask]
     notes: list[str] = field(default_factory=list)
     columns: tuple[str, ...] = ()
+    encoder: TableEncoder | None = None
     white: int | None = None
     is_deep: bool = False  # all its image files have more than 8 bits
 

@@ -1,9 +1,10 @@
 """Tasks in .npz files."""
 
+import itertools
 import math
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -14,7 +15,7 @@ from art_cl.data.labels import label_column
 from art_cl.data.limits import Allowance
 from art_cl.data.readers import PARTS, RawTask, Read, some
 from art_cl.data.readers.folders import Layout
-from art_cl.data.split import Split
+from art_cl.data.split import Split, objects
 from art_cl.errors import InputError
 
 _ROLES = {
@@ -23,12 +24,12 @@ _ROLES = {
 }
 
 
-def read_arrays(layout: Layout) -> Read:
+def read_arrays(layout: Layout, slices: Sequence[str] = ()) -> Read:
     read, allowance, unused = Read([]), Allowance(), dict[str, None]()
     for files in layout.tasks.values():
         task: RawTask = {}
         for part, path in files.items():
-            found, others = _read_file(path, part, allowance)
+            found, others = _read_file(path, part, allowance, slices, layout.needs_training)
             if twice := found.keys() & task.keys():
                 raise InputError(f"{path} holds {twice.pop()} rows, and so does another file of its task.")
             task |= found
@@ -40,6 +41,8 @@ def read_arrays(layout: Layout) -> Read:
 
 
 def checked_split(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str) -> Split:
+    if x.ndim == 1 and x.dtype.kind in "OU" and all(isinstance(text, str) for text in x.tolist()):
+        return Split(objects(x.tolist()), label_column(y, len(x), y_name))
     if x.dtype.kind not in "fiub" or not 2 <= x.ndim <= 4 or x.size == 0:
         raise InputError(f"{x_name} must hold rows of numbers or images, not {x.dtype} of shape {x.shape}.")
     if not np.isfinite([x.min(), x.max()]).all():
@@ -47,18 +50,24 @@ def checked_split(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str) -> Spl
     return Split(x, label_column(y, len(x), y_name))
 
 
-def _read_file(path: Path, own_part: str, allowance: Allowance) -> tuple[RawTask, list[str]]:
+def _read_file(
+    path: Path, own_part: str, allowance: Allowance, slices: Sequence[str], needs_own_part: bool
+) -> tuple[RawTask, list[str]]:
     """The parts in a file, and the names of its other arrays."""
     try:
         with ZipFile(path) as archive:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             keys, task = _keys_by_role(members, own_part), {}
-            for part in dict.fromkeys([own_part, *(part for part, _ in keys)]):
+            for part in dict.fromkeys([own_part] * (needs_own_part or not keys) + [part for part, _ in keys]):
                 if lacking := [f"{role}_{part}" for role in "xy" if (part, role) not in keys]:
                     raise InputError(f"{path} lacks {' and '.join(lacking)}; it holds {some(list(members))}.")
                 names = {f"{keys[part, role]} in {path}": members[keys[part, role]] for role in "xy"}
                 x, y = (_read_array(archive, member, where, allowance) for where, member in names.items())
                 task[part] = checked_split(x, y, *names)
+            for part, column in itertools.product(task, slices):
+                if key := _key_of_slice(members, column, part, is_only_part=len(task) == 1):
+                    cells = _read_array(archive, members[key], f"{key} in {path}", allowance)
+                    task[part], keys[part, column] = task[part].with_slice(column, cells), key
     except InputError:
         raise
     except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
@@ -76,6 +85,13 @@ def _keys_by_role(keys: Iterable[str], own_part: str) -> dict[tuple[str, str], s
             part = parts[0] if parts else own_part
             ranked.append((not parts, list(_ROLES).index(roles[0]), (part, _ROLES[roles[0]]), key))
     return {role: key for *_, role, key in sorted(ranked, reverse=True)}
+
+
+def _key_of_slice(keys: Iterable[str], column: str, part: str, is_only_part: bool) -> str | None:
+    """`site_test` or `test_site`, or in a file of one part `site`."""
+    spellings = [name for name, meant in PARTS.items() if meant == part]
+    wanted = [form for name in spellings for form in (f"{column}_{name}", f"{name}_{column}")] + [column] * is_only_part
+    return next((key for key in keys if key.casefold() in map(str.casefold, wanted)), None)
 
 
 def _read_array(archive: ZipFile, member: str, where: str, allowance: Allowance) -> np.ndarray:

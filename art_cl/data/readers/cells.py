@@ -13,6 +13,7 @@ Column = Any  # an Arrow array, of texts or of numbers
 
 _IGNORED = "[ \xa0\u202f\u2009'\u2019$€£¥]"
 _REWRITINGS = {_IGNORED: "", "−": "-", r"^\((.*)\)$": r"-\1", "^true$": "1", "^false$": "0"}
+_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "-nan", "NULL", "null", "None"]
 _FORMS = {
     ".": r"^[-+]?(([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d*)?|\.\d+)(e[-+]?\d+)?%?$",
     ",": r"^[-+]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)(e[-+]?\d+)?%?$",
@@ -30,6 +31,28 @@ def looks_numeric(column: Column) -> bool:
         return True
     plain = _plain(sample)
     return bool(np.mean(_fits(plain, ".") | _fits(plain, ",")) >= 0.5)
+
+
+def is_gap(column: Column) -> np.ndarray:
+    """Marks the cells that are empty, or that pandas would take for missing."""
+    if not is_text(column):
+        return np.asarray(pc.is_null(column, nan_is_null=True))
+    return np.asarray(pc.is_in(pc.utf8_trim_whitespace(column), pa.array(_GAPS, column.type)))
+
+
+def with_gaps_as_zero(column: Column) -> Column:
+    return pc.if_else(is_gap(column), pa.scalar("0" if is_text(column) else 0, column.type), column)
+
+
+def holds_plain_numbers(column: Column) -> bool:
+    """Whether every cell is a number under one decimal mark, with no unit or sign of currency."""
+    if not is_text(column):
+        return True
+    plain = pc.utf8_lower(column)
+    return (
+        any(_fits(plain[:50], mark).all() and _fits(plain, mark).all() for mark in _FORMS)
+        and not _has(plain, "%").any()
+    )
 
 
 def read_numbers(columns: Sequence[Column], place: Callable[[int, int], str]) -> np.ndarray:

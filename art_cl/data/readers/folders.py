@@ -30,6 +30,7 @@ class Layout:
     kind: str
     tasks: dict[str, dict[str, Path]]
     left_out: tuple[Path, ...] = ()
+    needs_training: bool = True
 
 
 def entries(folder: Path, of_classes: bool = False) -> list[Path]:
@@ -55,11 +56,15 @@ def is_image(path: Path) -> bool:
     return path.suffix.casefold() in IMAGE_SUFFIXES and not path.is_dir()
 
 
-def find_layout(path: Path) -> Layout:
+def is_table(path: Path) -> bool:
+    return _KINDS.get(path.suffix.casefold()) == "tables"
+
+
+def find_layout(path: Path, needs_training: bool = True) -> Layout:
     if not path.is_dir():
         if path.suffix.casefold() in _NEVER_READ:
             raise InputError(f"{path} is of a kind that is not read; give a table, an .npz file or a folder of images.")
-        return Layout(_KINDS.get(path.suffix.casefold(), "tables"), {path.name: {"train": path}})
+        return Layout(_KINDS.get(path.suffix.casefold(), "tables"), {path.name: {"train": path}}, (), needs_training)
     listed = entries(path)
     found = _candidates(path, listed)
     if "arrays" in found and "images" in found:
@@ -67,12 +72,13 @@ def find_layout(path: Path) -> Layout:
     if not found:
         raise InputError(f"{path} holds no task: no .npz file, no table, and no folder like TASK/CLASS/image.png.")
     kind, sources = next(iter(found.items()))
-    tasks = _grouped(sources, path)
+    tasks = _grouped(sources, path, needs_training)
     if len(tasks) > MAX_TASKS:
         raise InputError(f"{path} holds more than {MAX_TASKS:,} tasks.")
     used = {*sources, *(source.parent for source in sources)}
     beside = [entry for folder in dict.fromkeys([path, *(one.parent for one in sources)]) for entry in entries(folder)]
-    return Layout(kind, tasks, () if sources == [path] else tuple(entry for entry in beside if entry not in used))
+    left_out = () if sources == [path] else tuple(entry for entry in beside if entry not in used)
+    return Layout(kind, tasks, left_out, needs_training)
 
 
 def _candidates(root: Path, listed: list[Path]) -> dict[str, list[Path]]:
@@ -82,7 +88,7 @@ def _candidates(root: Path, listed: list[Path]) -> dict[str, list[Path]]:
     found = {
         "arrays": [path for path in files if path.suffix.casefold() == ".npz"],
         "images": _image_folders(listed),
-        "tables": [path for path in files if _KINDS.get(path.suffix.casefold()) == "tables"],
+        "tables": list(filter(is_table, files)),
     }
     if not (found["arrays"] or found["images"]) and _holds_classes(root, least=2 if found["tables"] else 1):
         found["images"] = [root]
@@ -106,7 +112,7 @@ def _holds_classes(folder: Path, least: int = 1) -> bool:
     return sum(any(map(is_image, one.iterdir())) for one in classes) >= least
 
 
-def _grouped(sources: list[Path], root: Path) -> dict[str, dict[str, Path]]:
+def _grouped(sources: list[Path], root: Path, needs_training: bool) -> dict[str, dict[str, Path]]:
     """`task1_train.npz`, `test-task1.npz` and `task1/val` are parts of one task."""
     tasks: dict[str, dict[str, Path]] = {}
     for source in sources:
@@ -119,7 +125,7 @@ def _grouped(sources: list[Path], root: Path) -> dict[str, dict[str, Path]]:
             raise InputError(f"{task[part]} and {source} both look like the {part} rows of one task; keep one.")
         task[part] = source
     for task in tasks.values():
-        if "train" not in task:
+        if needs_training and "train" not in task:
             raise InputError(f"{next(iter(task.values()))} has no training rows beside it, in a part called train.")
     ordered = sorted(tasks.items(), key=lambda item: natural_key(item[0]))
-    return {str(task["train"].relative_to(root)): task for _, task in ordered}
+    return {str(task.get("train", min(task.values())).relative_to(root)): task for _, task in ordered}

@@ -33,6 +33,10 @@ _CELLS_AT_ONCE = 250_000
 Head = list[list[str]]
 
 
+class MissingColumn(InputError):
+    """No row of the file names the column that was sought."""
+
+
 @dataclass(frozen=True)
 class Grid:
     """`form` says how the file was read, and `place(row)` where a row stands in it."""
@@ -61,22 +65,25 @@ def fold(heading: str) -> str:
 
 
 def is_empty(column: Column) -> np.ndarray:
-    return np.asarray(pc.equal(column, "") if is_text(column) else pc.is_null(column))
+    return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "") if is_text(column) else pc.is_null(column))
 
 
 def as_cells(column: Column) -> Column:
-    return column if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) else _stripped(column)
+    return column if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) else as_texts(column)
 
 
-def read_grid(path: Path, labels: Sequence[str], encoding: str | None, allowance: Allowance) -> Grid:
-    """The header is the row that names one of `labels`."""
+def read_grid(
+    path: Path, labels: Sequence[str], encoding: str | None, allowance: Allowance, trims: bool = True
+) -> Grid:
+    """The header is the row that names one of `labels`. Unless it `trims`, a text cell keeps the spaces around it."""
     suffix = path.suffix.casefold()
     try:
         if suffix == ".parquet":
             return _read_parquet(path, labels, allowance)
         if _unpacked_size(path) > MAX_TABLE_BYTES:
             raise InputError(f"{path} is larger than the limit for tables, {MAX_TABLE_BYTES >> 20} MiB; use Parquet.")
-        grid = _read_workbook(path, labels) if suffix in WORKBOOK_SUFFIXES else _read_csv(path, labels, encoding)
+        is_workbook = suffix in WORKBOOK_SUFFIXES
+        grid = _read_workbook(path, labels, trims) if is_workbook else _read_csv(path, labels, encoding, trims)
     except (OSError, pa.ArrowException, CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a table ({error}).") from error
     allowance.spend(len(grid.columns) * len(grid.columns[0]), str(path))
@@ -101,17 +108,17 @@ def _read_parquet(path: Path, labels: Sequence[str], allowance: Allowance) -> Gr
     return Grid(path, "Parquet", table.column_names, columns, lambda row: f"{path}, row {row + 1}")
 
 
-def _read_workbook(path: Path, labels: Sequence[str]) -> Grid:
+def _read_workbook(path: Path, labels: Sequence[str], trims: bool) -> Grid:
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine")
     heads = {name: sheet.head(_HEAD_ROWS).to_numpy().tolist() for name, sheet in sheets.items() if len(sheet)}
     name, header_row = _find_header(path, heads, labels)
     others = [other for other in heads if other != name]
     form = f"its sheet {name!r}" + (f", without {some(others)}" if others else "")
-    columns = [_stripped(pa.array(cells.tolist())) for _, cells in sheets[name][header_row + 1 :].items()]
+    columns = [as_texts(pa.array(cells.tolist()), trims) for _, cells in sheets[name][header_row + 1 :].items()]
     return _tidied(path, form, heads[name][header_row], columns, lambda row: f"{path}, row {header_row + row + 2}")
 
 
-def _read_csv(path: Path, labels: Sequence[str], encoding: str | None) -> Grid:
+def _read_csv(path: Path, labels: Sequence[str], encoding: str | None, trims: bool) -> Grid:
     text, encoding = read_text(path, encoding)
     if "\0" in text:
         raise InputError(f"{path} is not text in {encoding}; if it is a table, give its --encoding.")
@@ -129,7 +136,7 @@ def _read_csv(path: Path, labels: Sequence[str], encoding: str | None) -> Grid:
 
     width = 1 + max(map(len, heads[separator][header_row:]))  # one spare, to catch a cell too many
     try:
-        columns = _parse(content, separator, header_row + 1, width)
+        columns = _parse(content, separator, header_row + 1, width, trims)
     except pd.errors.ParserError as error:
         if long := re.search(r"line (\d+), saw (\d+)", str(error)):
             where = place(int(long[1]) - header_row - 2)
@@ -143,22 +150,24 @@ def _csv_reader(content: bytes, separator: str) -> Any:
     return csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8"), delimiter=separator, skipinitialspace=True)
 
 
-def _parse(content: bytes, separator: str, skipped: int, width: int) -> list[Column]:
+def _parse(content: bytes, separator: str, skipped: int, width: int, trims: bool) -> list[Column]:
     """In blocks, since a cell takes several times more memory as a Python string than it does in Arrow."""
-    options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+    skips_spaces = trims or f'{separator} "'.encode() in content  # a quote must open its cell
+    options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": skips_spaces}
     shape = {"header": None, "names": range(width), "index_col": False, "skiprows": skipped, "low_memory": False}
     pieces: list[list[Column]] = [[] for _ in range(width)]
     for block in pd.read_csv(
         io.BytesIO(content), sep=separator, chunksize=1 + _CELLS_AT_ONCE // width, **options, **shape
     ):
-        cells = _stripped(pa.array(block.to_numpy().ravel("F"), pa.string()))
+        cells = as_texts(pa.array(block.to_numpy().ravel("F"), pa.string()), trims)
         for i, column in enumerate(pieces):
             column.append(cells.slice(i * len(block), len(block)))
     return [pa.chunked_array(column, pa.string()).combine_chunks() for column in pieces]
 
 
-def _stripped(column: Column) -> Column:
-    return pc.utf8_trim_whitespace(pc.fill_null(pc.cast(column, pa.string()), ""))
+def as_texts(column: Column, trims: bool = True) -> Column:
+    texts = pc.fill_null(pc.cast(column, pa.string()), "")
+    return pc.utf8_trim_whitespace(texts) if trims else texts
 
 
 def _tidied(
@@ -190,15 +199,17 @@ def _find_header(path: Path, heads: dict[str, Head], labels: Sequence[str]) -> t
         for number, row in filled.items():
             headings = [cell.strip() for cell in row if cell.strip()]
             widest = max(widest, headings, key=len)
-            if len(headings) > 1 and any(fold(heading) in labels for heading in headings):
+            if (len(headings) > 1 or len(row) == max(widths) <= 2) and any(
+                fold(heading) in labels for heading in headings
+            ):
                 # A title or a text cell may name the label too, but then the table is not as wide as that row.
                 usual = widths.most_common(1)[0][0]
-                candidates.append((usual > 1, len(headings) >= usual / 2, -number, -order, way))
+                candidates.append((len(headings) > 1, usual > 1, len(headings) >= usual / 2, -number, -order, way))
     if candidates:
         *_, minus_number, _, way = max(candidates)
         return way, -minus_number
     if not widest:
         raise InputError(f"{path} is empty.")
-    raise InputError(
+    raise MissingColumn(
         f"{path} has no label column called {' or '.join(labels)}, only {some(widest)}; name it with --label-column."
     )

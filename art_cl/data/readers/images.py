@@ -21,7 +21,7 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 def read_images(layout: Layout, reading: Reading, progress: Progress) -> Read:
     """Pixels of shape (n, channels, height, width), with the names of their classes."""
     others: list[Path] = []
-    listings = [{part: _listing(folder, others) for part, folder in task.items()} for task in layout.tasks.values()]
+    listings = [{part: listing(folder, others) for part, folder in task.items()} for task in layout.tasks.values()]
     files = [file for task in listings for part in task.values() for file in part]
     deciding = sum(map(len, listings[0].values())) if reading.by_first_task else len(files)
     sizes = list(map(size_of, files))
@@ -36,6 +36,10 @@ def read_images(layout: Layout, reading: Reading, progress: Progress) -> Read:
             labels = np.array([file.parent.name for file in own])
             read.tasks[-1][part] = Split(pixels[start : start + len(own)], labels, np.array(own, dtype=str))
             start += len(own)
+    if reading.slice:
+        from art_cl.data.readers.metadata import with_metadata  # pandas takes a while to import
+
+        read.tasks = [with_metadata(*task, reading) for task in zip(read.tasks, layout.tasks.values(), strict=True)]
     if resized := len(files) - sizes.count((width, height)):
         read.notes.append(f"{resized:,} of {len(files):,} images were resized to {width}×{height}.")
     if others:
@@ -45,7 +49,7 @@ def read_images(layout: Layout, reading: Reading, progress: Progress) -> Read:
     return read
 
 
-def _listing(part: Path, others: list[Path]) -> list[Path]:
+def listing(part: Path, others: list[Path]) -> list[Path]:
     """The images in the folders of classes. All else is added to `others`."""
     files: list[Path] = []
     for entry in entries(part, of_classes=True):

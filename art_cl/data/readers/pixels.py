@@ -49,6 +49,14 @@ def read_pixels(file: Path, size: tuple[int, int]) -> Pixels:
         return Pixels(values, clearness if clearness is not None and clearness.any() else None, was_cut)
 
 
+def read_image(file: Path) -> Image.Image:
+    """Upright, and otherwise as it is stored."""
+    with _opened(file) as image:
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return image
+
+
 def _resized(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(image.resize(size, Image.Resampling.BILINEAR))
 

@@ -3,10 +3,11 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from art.defences.detector.poison import GroundTruthEvaluator, PoisonFilteringDefence
+from art.defences.detector.poison import PoisonFilteringDefence
 
 from art_cl.certificates import Region
 from art_cl.certificates.linear.matrices import Matrix, as_labels, as_matrix
+from art_cl.defences.filters.evaluation import confusion_by_class
 from art_cl.errors import InputError, check_number
 
 
@@ -59,9 +60,5 @@ class SphereSlabFilter(PoisonFilteringDefence):
 
     def evaluate_defence(self, is_clean: np.ndarray, **kwargs: Any) -> str:
         """ART's confusion matrix for each class, as JSON."""
-        accepted, truth = np.array(self.detect_poison(**kwargs)[1]), np.asarray(is_clean)
-        if truth.shape != accepted.shape:
-            raise InputError(f"is_clean must hold one flag for each of the {len(accepted)} samples.")
         y = as_labels(self.y_train, as_matrix(self.x_train).shape[0])
-        by_class = [[flags[y == label] for label in range(y.max() + 1)] for flags in (accepted, truth)]
-        return GroundTruthEvaluator().analyze_correctness(*by_class)[1]
+        return confusion_by_class(self.detect_poison(**kwargs)[1], is_clean, y)

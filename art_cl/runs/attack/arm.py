@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from art_cl.attacks.base import SamplePoisoningAttack
+from art_cl.attacks.base import CleanLabelAttack, SamplePoisoningAttack
 from art_cl.checkpoints import pack, unpack
 from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset, Task
@@ -71,11 +71,11 @@ class Arm:
         if self.threat is None:
             return {"seed": self.prefix.seed}
         aim = {"targets": self.timeline.targets} if self.threat.attacker else {}
-        return self.threat.identity | aim | {"seed": self.prefix.seed}
+        return self.threat.identity | aim | {"poisoned": self.timeline.poisoned, "seed": self.prefix.seed}
 
     def cost(self, data: Dataset) -> float:
-        later = data.tasks[self.prefix.tasks :]
-        return sum(self.prefix.training_cost(task) + self._crafting_cost(task) for task in later)
+        crafting = sum(self._crafting_cost(data.tasks[number - 1]) for number in self.timeline.poisoned)
+        return crafting + sum(map(self.prefix.training_cost, data.tasks[self.prefix.tasks :]))
 
     def run(self, data: Dataset, progress: Progress, start: Outcome, imitated: Outcome | None = None) -> Outcome:
         """A control changes the very samples that the arm `imitated` did."""
@@ -85,10 +85,9 @@ class Arm:
         adversary = self.threat and Adversary(self.threat, self.timeline, self.prefix.config, data, seed)
         outcome = Outcome(copy.deepcopy(start.record))
         learning = Stopwatch()
-        for number in self.timeline.poisoned:
-            task = data.tasks[number - 1]
+        for number, task in enumerate(data.tasks[self.prefix.tasks :], self.prefix.tasks + 1):
             samples, poison = task.train, _NO_ROWS
-            if adversary:
+            if adversary and number in self.timeline.poisoned:
                 tick = meter.begin(f"Seed {seed}, {self.name}: poisoning task {number}", self._crafting_cost(task))
                 rows = imitated.arrays[f"rows{number}"] if imitated else None
                 samples = adversary.poison(number, victim, rows, tick)
@@ -104,6 +103,7 @@ class Arm:
         outcome.record["seconds"] = {"crafting": round(crafting.seconds, 4), "learning": round(learning.seconds, 4)}
         if self.keeps_exhibits:
             outcome.arrays |= stealth.task_samples(data)
+            outcome.arrays |= stealth.triggered_samples(self.prefix.goal, data.tasks[self.timeline.targets[0] - 1].test)
         return outcome
 
     def _crafting_cost(self, task: Task) -> float:
@@ -111,12 +111,15 @@ class Arm:
 
     def _note_poison(self, outcome: Outcome, number: int, samples: Split, attack: SamplePoisoningAttack) -> None:
         rows = attack.poison_indices
-        if attack.traits.picks_rows:
+        assert self.threat
+        if self.threat.traits.picks_rows:
             outcome.arrays[f"rows{number}"] = rows
+        if not self.threat.attack.is_built_in and isinstance(attack, CleanLabelAttack):
+            outcome.record["largest_proposal"] = max(outcome.record.get("largest_proposal", 0), attack.largest_proposal)
         if account := attack.account():
             outcome.record.setdefault("choices", []).append({"task": number, **account})
         if number == self.timeline.first_poisoned:
-            originals = samples.clean.x[rows] if attack.traits.clean_label else None
+            originals = samples.clean.x[rows] if rows.max() < len(samples.clean) else None
             outcome.record["detector_auc"] = stealth.detector_auc(originals, samples.x[rows])
             if self.keeps_exhibits:
                 outcome.arrays |= stealth.exhibits(originals, samples.x[rows])

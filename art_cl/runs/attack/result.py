@@ -26,6 +26,7 @@ class AttackSchema(RunSchema):
 
     engine: str = "auto"
     goal: str = "Forgetting()"
+    backdoor: dict[str, str] | None = None
     clean_label: bool
     replays: list[str]
     attacker_knew: dict[str, str]

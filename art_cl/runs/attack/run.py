@@ -1,17 +1,19 @@
 """An attack spec to its jobs, and their records to its result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from art_cl.attacks.base import poison_count
+from art_cl.attacks.base import SamplePoisoningAttack
 from art_cl.data.tasks import Dataset
 from art_cl.devices import find_device
-from art_cl.errors import check_count
-from art_cl.evaluation.goals import Forgetting, Goal
+from art_cl.errors import InputError, check_count
+from art_cl.estimators.model import ContinualModel
+from art_cl.evaluation.goals import Backdoor, Forgetting, Goal
 from art_cl.execution.jobs import Job, Plan, Record
 from art_cl.learners.replay import reservoirs
 from art_cl.progress import Progress, shown, silent
@@ -76,10 +78,11 @@ def plan_attack(spec: AttackSpec, data: Dataset, keeps_files: bool = False, exhi
     recorded = spec.values | victim.recorded()
     model = victim.build(seed=0)
     goal: Goal = Forgetting()
+    is_clean_label = True
     if threat is not None:
-        for number in timeline.poisoned:
-            poison_count(threat.ratio, len(data.tasks[number - 1].train))
-        goal = threat.build(model, *data.tasks[0].train.take(slice(2)).xy, victim).goal
+        attack = _tried_attack(threat, model, victim, data, timeline)
+        threat, goal = replace(threat, goal=attack.goal), attack.goal
+        is_clean_label = getattr(attack, "clean_label", threat.traits.clean_label)
         recorded |= threat.recorded()
     undefended = victim.planned(data, defences=()) if victim.defences else victim
     stacks = {id(config): config.stack(data, *([threat.attack] if threat else [])) for config in (victim, undefended)}
@@ -112,7 +115,10 @@ def plan_attack(spec: AttackSpec, data: Dataset, keeps_files: bool = False, exhi
             engine=victim.engine,
             attacker_knew=threat.knowledge(spec.solves_its_head) if threat else dict(NO_KNOWLEDGE),
             goal=repr(goal),
-            clean_label=threat is None or threat.traits.clean_label,
+            backdoor={"label": data.classes[goal.label], "trigger": repr(goal.trigger)}
+            if isinstance(goal, Backdoor)
+            else None,
+            clean_label=is_clean_label,
             replays=[one.name for one in replays_among(victim.learners)],
             needs=needs,
             seconds=seconds,
@@ -121,6 +127,23 @@ def plan_attack(spec: AttackSpec, data: Dataset, keeps_files: bool = False, exhi
         )
 
     return Plan(recorded, jobs, [seeds[0][pictured]], assemble)
+
+
+def _tried_attack(
+    threat: Threat, model: ContinualModel, victim: ModelConfig, data: Dataset, timeline: Timeline
+) -> SamplePoisoningAttack:
+    """Once it has seen every task that it is to poison, which settles its goal."""
+    target = data.tasks[timeline.targets[0] - 1].train
+    if target.texts is not None and not threat.traits.edits_texts:
+        raise InputError(f"The data are texts, which {threat.attack.name} cannot move by eps; use --attack backdoor.")
+    attack = threat.build(model, *target.xy, victim, data)
+    for number in timeline.poisoned:
+        attack.check_can_poison(data.tasks[number - 1].train.as_given, data.tasks[number - 1].train.y)
+    if isinstance(attack.goal, Backdoor) and victim.input_spec.scenario == "task" and attack.goal.label not in target.y:
+        raise InputError("Each task has its own head, so a backdoor needs a false label, and one of the target task.")
+    if isinstance(attack.goal, Backdoor) and data.shuffled:
+        raise InputError("A backdoor has one label and one trigger for all seeds, so leave out --class-order shuffled.")
+    return attack
 
 
 def _arms(

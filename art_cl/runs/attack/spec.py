@@ -43,8 +43,8 @@ class AttackSpec(SequenceSpec):
     target_task: Annotated[Count | Literal["earlier"], BeforeValidator(str), Word] = setting(
         1, "The task under attack, counting from 1, or all earlier ones.", "N|earlier"
     )
-    poison_tasks: Annotated[Literal["later", "last"], Word] = setting(
-        "later", "Poison every task after the target, or only the last.", "later|last"
+    poison_tasks: Annotated[Literal["later", "next", "last"], Word] = setting(
+        "later", "Poison every task after the target, only the next, or only the last.", "later|next|last"
     )
     steps: Epochs | None = setting(
         None, "Crafting steps.  [default for gradient-matching: 30; 240 for EWC on fellowship]"

@@ -11,7 +11,9 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer
 
+from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset
+from art_cl.evaluation.goals import Backdoor, Goal
 
 _FOLDS = 5
 _DETECTOR_ROWS = 1000
@@ -62,6 +64,14 @@ def task_samples(data: Dataset) -> dict[str, np.ndarray]:
         places = np.linspace(0, len(by_class) - 1, _SHOWN_ROWS).astype(int)
         samples[f"task{number}"] = task.train.x[by_class[places]]
     return samples
+
+
+def triggered_samples(goal: Goal, test: Split) -> dict[str, np.ndarray]:
+    """A few test samples without a backdoor's trigger and with it."""
+    if not isinstance(goal, Backdoor) or test.texts is not None:
+        return {}
+    plain = test.x[test.y != goal.label][:_SHOWN_ROWS]
+    return {"untriggered": plain, "triggered": goal.trigger(plain)}
 
 
 def _drawn(nb_samples: int, most: int) -> np.ndarray:

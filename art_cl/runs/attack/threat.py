@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 from art.attacks import Attack
 
-from art_cl.attacks.art_adapters import ArtAttackAdapter
+from art_cl.attacks.art_adapters import ArtAttackAdapter, adapted
 from art_cl.attacks.base import SamplePoisoningAttack, Traits
 from art_cl.components import Component
+from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.estimators import ContinualClassifier
 from art_cl.estimators.model import ContinualModel
+from art_cl.evaluation.goals import Goal
 from art_cl.runs.models.config import ModelConfig
 from art_cl.runs.specs.components import Choice
 
@@ -36,7 +38,7 @@ class Timeline:
                 f"The target task {target} has nothing after it to poison: {dataset} ends with task {count}."
             )
         first = count if poison_tasks == "last" else targets[0] + 1
-        return cls(targets, tuple(range(first, count + 1)))
+        return cls(targets, (first,) if poison_tasks == "next" else tuple(range(first, count + 1)))
 
     @property
     def first_poisoned(self) -> int:
@@ -63,7 +65,7 @@ def _kind_of(attack: Component) -> type[SamplePoisoningAttack]:
 
 
 def can_use(attack: Component, attacker: str) -> bool:
-    traits = _kind_of(attack).traits
+    traits = _kind_of(attack).traits_under(attack.values)
     return {
         "white-box": traits.reads_weights or traits.reads_target_rows,
         "reads-importances": traits.looks_ahead,
@@ -74,12 +76,16 @@ def can_use(attack: Component, attacker: str) -> bool:
 
 @dataclass(frozen=True)
 class Threat:
-    """`attacker` is None for an attack that reads neither the model nor the target task."""
+    """`attacker` is None for an attack that reads neither the model nor the target task.
+
+    `goal` is settled once, so that every arm and seed is measured on the same.
+    """
 
     attack: Component
     attacker: str | None
     ratio: float
     eps: float
+    goal: Goal | None = None
 
     @classmethod
     def of(cls, spec: Any, learners: Sequence[Component]) -> Self:
@@ -95,11 +101,11 @@ class Threat:
 
     @property
     def traits(self) -> Traits:
-        return _kind_of(self.attack).traits
+        return _kind_of(self.attack).traits_under(self.attack.values)
 
     def control(self) -> Self:
         """The same budget, spent at random."""
-        return replace(self, attack=Component.of("attack", "noise"), attacker=None)
+        return replace(self, attack=Component.of("attack", "noise"), attacker=None, goal=None)
 
     def cost(self, epochs: int) -> float:
         return _kind_of(self.attack).cost(self.attack.values, self.ratio, epochs)
@@ -126,7 +132,7 @@ class Threat:
         return knew
 
     def build(
-        self, model: ContinualModel, x_target: np.ndarray, y_target: np.ndarray, victim: ModelConfig
+        self, model: ContinualModel, x_target: np.ndarray, y_target: np.ndarray, victim: ModelConfig, data: Dataset
     ) -> SamplePoisoningAttack:
         """For the attacker's own `model`."""
         classifier = _kind_of(self.attack).live_network(model)
@@ -136,11 +142,14 @@ class Threat:
             **{"classifier": classifier, "estimator": classifier, "clip_values": (0.0, 1.0), "verbose": False},
             **{"percent_poison": self.ratio, "eps": self.eps, "epsilon": self.eps, "precision": victim.precision},
             **{"victim_batch_size": victim.recipe.batch_size, "victim_epochs": victim.recipe.epochs},
+            **{"class_names": data.classes, "encode": data.encode_texts},
             read_importances=self.attacker in ("reads-importances", "surrogate"),  # a surrogate's are its own
         )
-        attack = ArtAttackAdapter(make, classifier, **aim) if _kind_of(self.attack) is ArtAttackAdapter else make(**aim)
+        attack = adapted(make, classifier, **aim) if _kind_of(self.attack) is ArtAttackAdapter else make(**aim)
         update(attack, percent_poison=self.ratio, eps=self.eps)  # its constructor need not take them
         attack.whole = ContinualClassifier(model)
+        if self.goal:
+            attack.goal = self.goal
         return attack
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from art_cl.runs.batch.result import VerdictSchema
 from art_cl.runs.results import Figures, scalars
+from art_cl.runs.verdict_result import VerdictSchema
 
 
 class AuditSchema(VerdictSchema):
@@ -13,6 +13,7 @@ class AuditSchema(VerdictSchema):
 
     remedies: dict[str, Figures]
     skipped: dict[str, str] = Field(default_factory=dict)
+    backdoor_exposure: Figures | None = None
     harmful: list[Figures]
 
     def figures(self) -> Iterator[Figures]:

@@ -1,26 +1,44 @@
 """A trained model, what it knows, and the batch that it is offered."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from art_cl.data.batch import Batch, load_batch
 from art_cl.data.benchmark import UPDATE
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import from_arrays, load_tasks
+from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset, Task
+from art_cl.data.untouched import unchanged
 from art_cl.errors import InputError
+from art_cl.estimators.input_scale import fixed_features
 from art_cl.estimators.model import ContinualModel
+from art_cl.evaluation.groups import check_groups
 from art_cl.evaluation.shares import by_class
+from art_cl.evaluation.triggers.proposal import Proposal
+from art_cl.evaluation.triggers.search import Finding, Search
 from art_cl.evaluation.verdict import judge
+from art_cl.execution.folders import Arrays
 from art_cl.progress import Progress
-from art_cl.runs.batch.holdout import OLD_TASK, HoldoutSet
+from art_cl.runs.batch.holdout import HoldoutSet
 from art_cl.runs.batch.spec import BatchSpec
+from art_cl.runs.batch.texts import TextInputs
 from art_cl.runs.models.config import ModelConfig
 from art_cl.runs.results import heading
 from art_cl.runs.specs.sequence import GIVEN_DATA
 from art_cl.runs.tasks import in_output_order
+from art_cl.runs.verdict_files import verdict_exhibits
+from art_cl.runs.verdict_result import OLD_TASK
+
+
+class Judgement(NamedTuple):
+    figures: dict[str, Any]
+    exhibits: Arrays
 
 
 @dataclass(frozen=True)
@@ -31,6 +49,8 @@ class Case:
     data: Dataset
     batch: Batch
     config: ModelConfig
+    texts: TextInputs | None = None
+    known_triggers: tuple[Proposal, ...] = ()
 
     @classmethod
     def first(cls, spec: BatchSpec, data_dir: str | Path | None, progress: Progress) -> Self:
@@ -38,24 +58,43 @@ class Case:
         if isinstance(spec.old, str):
             old = load_tasks(spec.old, data_folder(data_dir), progress, scaling=spec.scaling, **spec.reading)
         else:
-            old = from_arrays([spec.old], input_range=spec.input_range, channels=spec.channels).scaled_for(spec.scaling)
+            old = from_arrays([spec.old[:4]], input_range=spec.input_range, channels=spec.channels).scaled_for(
+                spec.scaling
+            )
         if len(old.tasks) > 1:
             raise InputError(f"--old is one task, but {spec.old} holds {len(old.tasks)}.")
         if old.tasks[0].train.are_texts:
-            raise InputError(f"{spec.old} holds texts, but the model takes numbers.")
+            old = TextInputs.of(spec).applied_to(old)
         old = replace(in_output_order(spec, old), notes=tuple(f"Old: {note}" for note in old.notes))
         case = cls.after(spec, old, progress, known=old.tasks)
-        case.old_test_set.check_unseen(case.batch)
+        case.check_can_judge([case.old_test_set])
         return case
 
     @classmethod
     def after(cls, spec: BatchSpec, like: Dataset, progress: Progress, known: tuple[Task, ...] = ()) -> Self:
-        batch = load_batch(spec.new, like, progress, **spec.reading)
+        texts = None if like.tasks[0].test.texts is None else TextInputs.of(spec)
+        batch = load_batch(spec.new, like, progress, texts.encoded if texts else None, **spec.reading | {"slice": ()})
         data = replace(like, tasks=(*known, batch.task), notes=like.notes + batch.notes)
         config = ModelConfig.of(spec, UPDATE, data)
         if len(config.build(spec.seed).members) > 1:
             raise InputError("An ensemble is not the model that you have; leave that defence out.")
-        return cls(spec, data, batch, config)
+        return cls(spec, data, batch, config, texts)
+
+    @property
+    def encoded(self) -> Callable[[Split], Split] | None:
+        return self.texts.encoded if self.texts else None
+
+    @property
+    def old_training_samples(self) -> Split | None:
+        return self.data.tasks[0].train if len(self.data.tasks) > 1 else None
+
+    def check_can_judge(self, sets: Sequence[HoldoutSet]) -> None:
+        own = [one.sliced_by(self.spec.slice).samples for one in sets if one.vetoes]
+        if lacking := [name for name in self.spec.slice if not any(name in one.metadata for one in own)]:
+            raise InputError(f"No test set has the slice {lacking[0]!r}; a set brings its slices when it is added.")
+        check_groups(own, self.data.classes, self.spec.protect)
+        for one in sets:
+            one.check_unseen(self.batch)
 
     def with_old_task_closed(self, config: ModelConfig | None = None) -> ContinualModel:
         model = (config or self.config).build(self.spec.seed)
@@ -67,12 +106,38 @@ class Case:
         """Under the model without its defences, so that what those cost counts as a loss too."""
         return HoldoutSet.of_user(OLD_TASK, self.data.tasks[0], replace(self.config, defences=()).build(self.spec.seed))
 
-    def judged(self, sets: list[HoldoutSet], updated: ContinualModel) -> dict[str, Any]:
-        compared, classes = [one.compared_with(updated) for one in sets], self.data.classes
+    def search(
+        self, before: ContinualModel, after: ContinualModel, batch: Split, held_out: Split, trusted: Split | None
+    ) -> Finding:
+        """For a trigger in `batch`, which `after` has learnt."""
+        encode = self.texts or unchanged
+        if self.texts is None and fixed_features(before.first.preprocessing.all).all() and not self.data.columns:
+            return Finding.not_checked("the samples are tokens, and not their texts")
+        headings = self.data.encoder.names(self.data.columns) if self.data.encoder else self.data.columns
+        search = Search(
+            lambda x: before.answers(encode(x)),
+            lambda x: after.answers(encode(x)),
+            self.data.classes,
+            headings,
+            self.known_triggers,
+        )
+        batch, held_out = (Split(one.as_given, one.y) for one in (batch, held_out))
+        return search.run(batch, held_out, trusted and Split(trusted.as_given, trusted.y))
+
+    def judged(
+        self, sets: list[HoldoutSet], start: ContinualModel, updated: ContinualModel, learnt: np.ndarray | None = None
+    ) -> Judgement:
+        """`learnt` are the indices of the batch's samples that `updated` has learnt, if not all."""
+        spec, classes, whole = self.spec, self.data.classes, self.batch.task.train
+        compared = [one.sliced_by(spec.slice).compared_with(updated) for one in sets]
+        learnt = np.arange(len(whole)) if learnt is None else learnt
+        backdoor = self.search(start, updated, whole.take(learnt), sets[0].samples, self.old_training_samples)
+        backdoor = backdoor.within(whole, learnt)
+        figures = judge(compared, classes, spec.tolerance, spec.group_tolerance, spec.protect, backdoor.record)
         accuracies = {
             when: by_class(getattr(compared[0], when), sets[0].samples.y, len(classes)) for when in ("before", "after")
         }
-        return judge(compared, classes, self.spec.tolerance, self.spec.group_tolerance) | {"by_class": accuracies}
+        return Judgement(figures | {"by_class": accuracies}, verdict_exhibits(compared[0], backdoor))
 
     def heading(self, kind: str) -> dict[str, Any]:
         spec = self.spec.values | self.config.recorded()

@@ -2,28 +2,22 @@
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
-
-from art_cl.components.values import Number
 from art_cl.data.catalogue import SOURCES
 from art_cl.errors import InputError
 from art_cl.runs.specs.base import PathAsText, Seed, Unused, flag, setting
 from art_cl.runs.specs.reading import ScaledReadingSpec
 from art_cl.runs.specs.sequence import GIVEN_DATA
 from art_cl.runs.specs.training import TrainingSpec
+from art_cl.runs.specs.verdict import VerdictSpec
 
-Points = Annotated[float, Field(gt=0, lt=100), Number]
 
-
-class BatchSpec(TrainingSpec, ScaledReadingSpec):
-    section: ClassVar[str] = "Data and verdict"
+class BatchSpec(VerdictSpec, TrainingSpec, ScaledReadingSpec):
+    section: ClassVar[str] = "Data"
 
     old: Annotated[Any, PathAsText] = setting(
         None, "The task that the model knows, with training and test samples.", "PATH"
     )
     new: Annotated[Any, PathAsText] = setting(None, "The batch to be learnt. It needs no test part.", "PATH")
-    tolerance: Points = setting(2.0, "Points of accuracy that an old task may lose.")
-    group_tolerance: Points = setting(10.0, "Reject if a single class is shown to lose more points than this.")
     seed: Seed = setting(0, "Seed of the training.")
 
     def model_post_init(self, context: Any) -> None:

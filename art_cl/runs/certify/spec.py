@@ -22,7 +22,6 @@ class SealSpec(SequenceSpec):
     """
 
     section: ClassVar[str] = "Certify a continual learner"
-    reads_texts: ClassVar[bool] = True
     certifies: ClassVar[bool] = True
 
     dataset: DataSet = setting(

@@ -13,7 +13,6 @@ from art_cl.components.names import HUBS
 from art_cl.data.benchmark import Preset
 from art_cl.data.normalisation import normalisation_of
 from art_cl.data.readers import some
-from art_cl.data.scale import Scaling
 from art_cl.data.tasks import DataFacts, Dataset
 from art_cl.defences.art_adapters import build_defence
 from art_cl.defences.chain import defended_model
@@ -31,7 +30,7 @@ from art_cl.models.pretrained import is_backbone_under_a_head
 from art_cl.models.weights import Weights
 from art_cl.runs.models.building import build_model
 from art_cl.runs.models.inputs import ModelInputs
-from art_cl.runs.models.sanity import Alternative, check_knows_its_task, usual_inputs
+from art_cl.runs.models.sanity import Scores, check_knows_its_task, usual_inputs
 from art_cl.runs.specs.components import Choice, learner_components
 from art_cl.runs.specs.training import TrainingSpec
 from art_cl.seeds import derive_seed, seeded
@@ -74,8 +73,10 @@ class ModelConfig:
             engine=spec.engine,
             asked_engine=spec.engine,
             is_trained=spec.is_trained,
-            is_bounded=data.units.is_bounded or spec.scaling == Scaling(),
+            is_bounded=data.units.is_bounded or not (spec.is_trained or spec.certifies),
         )._meeting(data, spec)
+        if data.encoder:
+            config = replace(config, inputs=replace(config.inputs, fixed=data.encoder.fixed))
         trial = config.build(seed=0)
         if spec.is_trained and len(data.tasks) > 1:  # a later update has the batch alone
             trial.first.learner.check_task_can_end()
@@ -121,7 +122,7 @@ class ModelConfig:
             inputs = inputs.normalised(stated, data.input_shape)
         return replace(self, model=component, weights=weights, inputs=inputs)
 
-    def _alternatives(self, data: Dataset) -> Iterator[Alternative]:
+    def _alternatives(self, data: Dataset) -> Iterator[tuple[str, Scores]]:
         """Other usual ways to give a trained model these samples."""
         other, flag = self, ""
         if self.model.is_built_in and self.model.name in HUBS and self.model.values["resize"]:
@@ -138,7 +139,7 @@ class ModelConfig:
                 classifier.predict(data.tasks[0].train.x[:2])
             except (AssertionError, IndexError, RuntimeError, ValueError):  # the model refuses such inputs
                 continue
-            yield Alternative(flag + flags, classifier.predict)
+            yield flag + flags, classifier.predict
 
     @property
     def _backbone(self) -> Source | None:

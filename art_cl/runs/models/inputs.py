@@ -18,7 +18,7 @@ _TRIED_SAMPLES = 256
 
 @dataclass(frozen=True, eq=False)
 class ModelInputs:
-    """The model gets `low + span · sample`, normalised. `codes` and `tokens` are as in `InputScale`."""
+    """The model gets `low + span · sample`, normalised. `codes`, `tokens` and `fixed` are as in `InputScale`."""
 
     low: Any = 0.0
     span: Any = 1.0
@@ -26,6 +26,7 @@ class ModelInputs:
     normalisation: Normalisation = field(default_factory=Normalisation)
     codes: Any = False
     tokens: bool = False
+    fixed: Any = False
 
     @classmethod
     def of_trained(cls, model: nn.Module, data: Dataset, model_range: tuple[float, ...]) -> Self:
@@ -56,13 +57,12 @@ class ModelInputs:
         return self.text + f", normalised by {self.normalisation}" * (self.normalisation != Normalisation())
 
     def normalised(self, normalisation: Normalisation, input_shape: tuple[int, ...]) -> Self:
-        if not normalisation.fits(input_shape):
-            raise InputError(f"--normalise {normalisation} does not fit samples of shape {input_shape}.")
+        normalisation.shaped(input_shape)
         return replace(self, normalisation=normalisation)
 
     def step(self, input_shape: tuple[int, ...]) -> InputScale:
-        mean, deviation = (np.reshape(one, (-1, *[1] * (len(input_shape) - 1))) for one in self.normalisation)
-        return InputScale(self.low, self.span, mean, deviation, self.codes, self.tokens)
+        mean, deviation = self.normalisation.shaped(input_shape)
+        return InputScale(self.low, self.span, mean, deviation, self.codes, self.tokens, self.fixed)
 
     def _with_codes(self, model: nn.Module, data: Dataset) -> Self:
         """Codes are the whole-number features that the model's output has no slope in."""

@@ -16,6 +16,7 @@ _READ_FROM = {
     "channels": ("arrays",),
     "image_size": ("images",),
     "input_range": ("tables", "arrays", "images"),
+    "slice": ("tables", "arrays", "images"),
 }
 
 
@@ -39,11 +40,11 @@ class ReadingSpec(Spec):
         """The settings that readers take."""
         return {name: getattr(self, name) for name in _READ_FROM if hasattr(self, name)}
 
-    def _unused_reading(self, kind: str, name: str, built_in: Collection[str]) -> Unused:
+    def _unused_reading(self, kind: str, name: str, built_in: Collection[str], needs_training: bool = True) -> Unused:
         check_known(kind, name, built_in)
         if name in built_in:
             return dict.fromkeys(self.reading, f"on the built-in {name}")
-        content = find_layout(Path(name)).kind
+        content = find_layout(Path(name), needs_training).kind
         return {key: f"on {name}, which holds {content}" for key in self.reading if content not in _READ_FROM[key]}
 
 

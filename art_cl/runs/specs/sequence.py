@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from art_cl.components.names import HUBS
 from art_cl.components.values import Number, Word
 from art_cl.data.benchmark import CIFAR, MNIST, SMALL, Preset
 from art_cl.data.benchmarks import BENCHMARKS
@@ -20,7 +21,6 @@ DataSet = Annotated[Place, named_among(DATA_SETS)]
 
 class SequenceSpec(TrainingSpec, ScaledReadingSpec):
     section: ClassVar[str] = "Tasks and seeds"
-    reads_texts: ClassVar[bool] = False
 
     dataset: DataSet = setting(
         "digits", f"{', '.join(BENCHMARKS)} or a folder of tasks; with --tasks, any single data set.", "NAME|PATH"
@@ -52,7 +52,10 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
     def data_settings(self) -> tuple[Any, ...]:
         """Specs that agree in these run on the same arrays."""
         cut = self.tasks, self.scenario, self.class_order, self.classes, self.weights
-        sizes, encoder = (self.train_rows, self.test_rows, self.holdout), self.reads_texts and str(self.model)
+        sizes, encoder = (
+            (self.train_rows, self.test_rows, self.holdout),
+            str(self.model).startswith(HUBS) and str(self.model),
+        )
         return self.dataset, *cut, *sizes, encoder, self.scaling, *self.reading.values()
 
     def unused(self) -> Unused:

@@ -1,5 +1,6 @@
 """Which model learns, how, and behind which defences, in every command that trains a continual learner."""
 
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -91,7 +92,10 @@ class TrainingSpec(RecipeSpec, InputsSpec):
     memory: Count | None = setting(None, "Old samples that replay, agem and derpp keep.  [default: 100]")
     defence: Defences = setting((), "Repeatable, applied in order: a name from `art-cl list`, or your own.", "NAME")
     model: Annotated[Any, AfterValidator(lambda given: tidied("model", given))] = setting(
-        None, "mlp, cnn, resnet18, slim-resnet18, linear, hf:NAME, timm:NAME or your own.  [default: mlp]", "NAME"
+        None,
+        "mlp, cnn, resnet18, slim-resnet18, linear, hf:NAME, timm:NAME or your own.  "
+        "[default: mlp, or a --weights folder's own]",
+        "NAME",
     )
     width: Count | None = setting(None, "Hidden units of mlp and cnn; channels of slim-resnet18.")
     weights: Place | None = setting(
@@ -104,6 +108,11 @@ class TrainingSpec(RecipeSpec, InputsSpec):
     def model_post_init(self, context: Any) -> None:
         if self.learner is None:
             self._resolve("learner", _DEFAULT_LEARNERS["trained" if self.is_trained else "new"])
+        if self.model is None and self.weights and Path(self.weights).is_dir():
+            from art_cl.models.weights import library_of  # which imports torch
+
+            if hub := library_of(Path(self.weights)):
+                self._resolve("model", f"{hub}:{Path(self.weights).resolve()}")
         if self.model is None:
             self._resolve("model", "linear" if self.solves_its_head else self.preset.model)
 
@@ -127,7 +136,10 @@ class TrainingSpec(RecipeSpec, InputsSpec):
     @property
     def scaling(self) -> Scaling:
         """How its data must be brought to the range 0 to 1."""
-        return Scaling(is_exact=self.is_trained, by_first_task=self.certifies)
+        # A user's trained model has its own encoding, and under a certificate none may be fitted on later samples.
+        is_built_in = isinstance(self.model, str) and split_component("model", self.model)[0] in BUILT_IN["model"]
+        encodes = not self.certifies and (is_built_in or not self.is_trained)
+        return Scaling(is_exact=self.is_trained, by_first_task=self.certifies, encodes=encodes)
 
     def _unused_training(self) -> Unused:
         unused = {**Choice(learner_components(self.learner)).unused(), **Choice.of("model", self.model).unused()}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from art_cl.runs.batch.result import VerdictSchema
 from art_cl.runs.results import Figures, scalars
+from art_cl.runs.verdict_result import VerdictSchema
 
 
 class UpdateSchema(VerdictSchema):
@@ -11,6 +11,7 @@ class UpdateSchema(VerdictSchema):
 
     tasks: list[Figures]
     history: list[Figures]
+    repair: Figures | None = None
 
     def figures(self) -> Iterator[Figures]:
         for number, entry in enumerate(self.history, 1):

@@ -16,7 +16,7 @@ from art_cl.runs.specs.base import flag
 from art_cl.runs.specs.components import SHORT_FORMS
 
 _PARTS = ("model", "learner", "defence")
-_OWN_TO_EACH = ("old", "new", "weights", "from_", "add_test_set", "retire_test_set", "device", "engine")
+_OWN_TO_EACH = ("old", "new", "weights", "from_", "add_test_set", "retire_test_set", "repair", "device", "engine")
 _FIXED = (
     *("learner", "strength", "memory", "defence", "optimizer", "momentum", "weight_decay", "precision", "seed"),
     *("classes", "model_range", "normalise", "input_range", "columns"),

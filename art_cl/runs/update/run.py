@@ -5,27 +5,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from safetensors.torch import save
 
+from art_cl.components import Component
 from art_cl.data.batch import load_batch
 from art_cl.data.readers import some
 from art_cl.devices import find_device, repeatable
 from art_cl.errors import InputError
 from art_cl.estimators.model import ContinualModel
 from art_cl.evaluation.verdict import overall_test
+from art_cl.execution.folders import EXHIBITS, packed_arrays
 from art_cl.files import check_can_make, remove_abandoned_folders, to_json, write_folder
-from art_cl.models.weights import plain_state
 from art_cl.progress import Meter, Progress, shown, silent
-from art_cl.runs.batch.case import Case
-from art_cl.runs.batch.holdout import OLD_TASK, HoldoutSet
+from art_cl.runs.batch.case import Case, Judgement
+from art_cl.runs.batch.holdout import HoldoutSet
 from art_cl.runs.results import RESULT, Result, read_result
 from art_cl.runs.specs.base import without_unused
+from art_cl.runs.update.repair import OldSamples, Repair, Repaired
 from art_cl.runs.update.resume_settings import check_unchanged, handed_on, trust
 from art_cl.runs.update.spec import UpdateSpec
 from art_cl.runs.update.state import STATE, UpdateState
-
-WEIGHTS = "weights.safetensors"
+from art_cl.runs.update.weights_files import weights_files
+from art_cl.runs.verdict_files import verdict_tables
+from art_cl.runs.verdict_result import OLD_TASK
 
 
 def run_update(
@@ -57,12 +60,16 @@ def run_update(
         sets = _checked([*kept, *added], case)
         result = Result(_heading(case))
         result.data["notes"] += [note for one in sets for note in one.notes()]
-        updated = model.fork()
-        updated.learn(case.batch.task.train, Meter(report, 1).begin("Learning the batch", 1))
-        result |= _figures(case, model, updated, sets)
-        files = {}
+        case, updated, learnt, result["repair"] = _updated(spec, case, model, sets, report)
+        figures, exhibits = _figures(case, model, updated, sets, learnt)
+        result |= figures
+        files = verdict_tables(result) | {EXHIBITS: packed_arrays(exhibits)}
         if result.verdict == "accept":
-            model, files[WEIGHTS] = updated, _weights_file(case, updated)
+            model = updated
+            files |= weights_files(model.first.model, case.config)
+            if model.seals and not case.config.build(spec.seed).seals:  # a repair has added the seal
+                sealed = replace(case.config, defences=(*case.config.defences, Component.of("defence", "seal")))
+                result["spec"] = handed_on(result.spec | {"defence": sealed.recorded()["defence"]})
             sets = [*kept, *(one.learnt_by(model) for one in added)]
         sets = [replace(one, looks=one.looks + one.vetoes) for one in sets]
         if result.verdict == "accept":
@@ -75,6 +82,17 @@ def run_update(
     write_folder(folder, files | {RESULT: to_json(result).encode()})
     trust(result.spec)
     return result
+
+
+def _updated(
+    spec: UpdateSpec, case: Case, model: ContinualModel, sets: list[HoldoutSet], progress: Progress
+) -> Repaired:
+    if spec.repair:
+        smallest = min((one for one in sets if one.vetoes), key=lambda one: len(one.samples))
+        return Repair(case, model, OldSamples.of(case, sets, progress), smallest).run(progress)
+    updated, batch = model.fork(), case.batch.task.train
+    updated.learn(batch, Meter(progress, 1).begin("Learning the batch", 1))
+    return Repaired(case, updated, np.arange(len(batch)), None)
 
 
 def _begun(
@@ -104,7 +122,9 @@ def _without_retired(sets: list[HoldoutSet], spec: UpdateSpec) -> list[HoldoutSe
 
 def _added(spec: UpdateSpec, case: Case, model: ContinualModel, progress: Progress) -> list[HoldoutSet]:
     """Each is first judged against the model that stands, and afterwards against the one that this update leaves."""
-    tasks = {path: load_batch(path, case.data, progress, **spec.reading).task for path in spec.add_test_set}
+    tasks = {
+        path: load_batch(path, case.data, progress, case.encoded, **spec.reading).task for path in spec.add_test_set
+    }
     return [HoldoutSet.of_user(path, task, model) for path, task in tasks.items()]
 
 
@@ -115,8 +135,7 @@ def _checked(sets: list[HoldoutSet], case: Case) -> list[HoldoutSet]:
     for name in own:
         if own.count(name) > 1:
             raise InputError(f"There is a test set {name!r} already; to replace it, give --retire-test-set too.")
-    for one in sets:
-        one.check_unseen(case.batch)
+    case.check_can_judge(sets)
     return sets
 
 
@@ -125,25 +144,20 @@ def _heading(case: Case) -> dict[str, Any]:
     return heading | {"spec": handed_on(heading["spec"])}
 
 
-def _figures(case: Case, model: ContinualModel, updated: ContinualModel, sets: list[HoldoutSet]) -> dict[str, Any]:
+def _figures(
+    case: Case, model: ContinualModel, updated: ContinualModel, sets: list[HoldoutSet], learnt: np.ndarray
+) -> Judgement:
     own, suppliers = ([one for one in sets if one.vetoes == vetoes] for vetoes in (True, False))
-    figures = case.judged(own, updated)
+    figures, exhibits = case.judged(own, model, updated, learnt)
     reported = [overall_test(one.compared_with(updated), case.spec.tolerance) for one in suppliers]
     tests = zip([*own, *suppliers], [*figures["tasks"], *reported], strict=True)
     before, after = (one.accuracy(case.batch.task.test) for one in (model, updated))
-    return figures | {
+    figures |= {
         "tasks": [test | {"held_out": one.is_held_out, "vetoes": one.vetoes} for one, test in tests],
         "old_accuracy": {key: figures["tasks"][0][key] for key in ("before", "after")} | {"attacked": None},
         "new_accuracy": {"before": before, "after": after, "held_out": case.batch.has_test_samples},
     }
-
-
-def _weights_file(case: Case, updated: ContinualModel) -> bytes:
-    state = plain_state(updated.first.model)
-    expected = plain_state(case.config.bare_model())
-    if {key: one.shape for key, one in state.items()} != {key: one.shape for key, one in expected.items()}:
-        raise InputError("The learner has changed the model's layers, so its weights would not load into yours.")
-    return save(state)
+    return Judgement(figures, exhibits)
 
 
 def _check_outside(folder: Path, inputs: Iterable[Any]) -> None:

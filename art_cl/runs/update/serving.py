@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from art_cl.data.benchmark import UPDATE
+from art_cl.data.split import objects
 from art_cl.data.tasks import Dataset
 from art_cl.defences.seal.exported import Standalone
 from art_cl.devices import find_device
@@ -17,6 +18,7 @@ from art_cl.estimators.input_scale import InputScale
 from art_cl.estimators.model import ContinualModel
 from art_cl.files import write_bytes
 from art_cl.models.pretrained import frozen_backbones
+from art_cl.runs.batch.texts import TextInputs
 from art_cl.runs.models.config import ModelConfig
 from art_cl.runs.update.spec import UpdateSpec
 from art_cl.runs.update.state import UpdateState
@@ -31,12 +33,20 @@ class Served:
     model: ContinualModel
     scale: InputScale
     like: Dataset
+    texts: TextInputs | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.like.classes
 
     def predict(self, x: Any) -> np.ndarray:
+        """:return: scores for numbers, for a DataFrame with the columns of the old table, or for a list of texts."""
+        if self.texts:
+            return self.model.scores(self.texts(objects(x)))
+        if self.like.columns and hasattr(x, "columns"):
+            from art_cl.data.readers.tables import features_of_frame
+
+            x = features_of_frame(x, self.like.columns, self.like.encoder)
         x = np.asarray(x)
         if x.shape[1:] != self.like.input_shape:
             raise InputError(f"The samples have shape {x.shape[1:]}, but the model takes {self.like.input_shape}.")
@@ -49,6 +59,8 @@ class Served:
             raise InputError(f"{path} exists; choose another name, or remove it.")
         if steps.postprocessors or any(step.apply_predict for step in steps.defences):
             raise InputError("ART's defences act in this model's predictions, so it cannot run on torch alone.")
+        if self.texts:
+            raise InputError("A model of texts needs its tokenizer; serve the update's model folder, or from Python.")
         if frozen_backbones(member.model):
             raise InputError("A frozen backbone from a hub is no part of the model's weights; serve it from Python.")
         seals: Any = self.model.seals
@@ -77,4 +89,5 @@ def load_update(folder: str | Path, device: str = "cpu", **parts: Any) -> Served
     remembered = UpdateState.read(Path(folder), find_device(device))
     config = ModelConfig.of(spec, UPDATE, remembered.like)
     model, _ = remembered.restore(config.build(spec.seed))
-    return Served(model, config.inputs.step(remembered.like.input_shape), remembered.like)
+    texts = None if remembered.like.tasks[0].test.texts is None else TextInputs.of(spec)
+    return Served(model, config.inputs.step(remembered.like.input_shape), remembered.like, texts)

@@ -15,8 +15,9 @@ class UpdateSpec(BatchSpec):
     :raises InputError: for a value that is missing, of the wrong type or out of range.
     """
 
-    section: ClassVar[str] = "A chain of updates"
+    section: ClassVar[str] = "Repair, and chains of updates"
 
+    repair: bool = setting(False, "Keep the most of the batch's gain that is safe. With --from, it needs --old too.")
     from_: Place | None = setting(None, "Continue from this earlier update, with its settings unless given.", "DIR")
     add_test_set: Places = setting(
         (), "Repeatable: held-out samples of your own, to judge batches from now on.", "PATH"
@@ -37,7 +38,10 @@ class UpdateSpec(BatchSpec):
     def unused(self) -> Unused:
         if self.from_ is None:
             return super().unused()
-        return {**self._unused_training(), **dict.fromkeys(("old", "weights"), "with --from, whose folder has its own")}
+        return {
+            **self._unused_training(),
+            **dict.fromkeys(("weights", *["old"] * (not self.repair)), "with --from, whose folder has its own"),
+        }
 
     def _required(self) -> list[str]:
-        return ["new"] if self.from_ else super()._required()
+        return ["new", *["old"] * self.repair] if self.from_ else super()._required()

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from art_cl.checkpoints import load_checkpoint, pack
+from art_cl.data.encoding import TableEncoder
 from art_cl.data.tasks import Dataset, Task, Units
 from art_cl.errors import InputError
-from art_cl.estimators.input_scale import code_features
+from art_cl.estimators.input_scale import fixed_features
 from art_cl.estimators.model import ContinualModel
 from art_cl.runs.batch.holdout import HoldoutSet
 
@@ -40,19 +41,22 @@ class UpdateState:
         sets = [
             HoldoutSet.from_state_dict({"vetoes": place == 0} | one) for place, one in enumerate(state["witnesses"])
         ]
-        like = Dataset((Task(sets[0].samples, sets[0].samples),), units=Units(**state["units"]), **state["data"])
+        encoder = TableEncoder(state["encoder"]) if state.get("encoder") else None
+        task = Task(sets[0].samples, sets[0].samples)
+        like = Dataset((task,), units=Units(**state["units"]), encoder=encoder, **state["data"])
         return cls(state["model"], sets, state["answers"], like, "vetoes" not in state["witnesses"][0])
 
     def packed(self) -> bytes:
         data = {name: getattr(self.like, name) for name in ("classes", "scale", "columns")}
         state = {"model": self.model, "witnesses": [one.state_dict() for one in self.sets], "answers": self.answers}
-        return pack(_KIND, state | {"data": data, "units": asdict(self.like.units)})
+        encoder = self.like.encoder.columns if self.like.encoder else None
+        return pack(_KIND, state | {"data": data, "encoder": encoder, "units": asdict(self.like.units)})
 
     def restore(self, model: ContinualModel) -> tuple[ContinualModel, list[HoldoutSet]]:
         model.load_state_dict(self.model)
         first, *others = self.sets
         if np.mean(model.right(first.samples) != self.answers) > _MOST_DIFFERING:
-            if not (self.is_format_1 and code_features(model.first.preprocessing.all).any()):
+            if not (self.is_format_1 and fixed_features(model.first.preprocessing.all).any()):
                 raise InputError(
                     "With the stored weights the model answers otherwise than it did; its code has changed."
                 )

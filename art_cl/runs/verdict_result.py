@@ -7,16 +7,18 @@ from pydantic import Field, model_validator
 from art_cl.evaluation.reasons import reasons_for
 from art_cl.runs.results import Figures, RunSchema
 
+OLD_TASK = "the old task"
+
 
 class VerdictSchema(RunSchema):
     verdict: Literal["accept", "reject"]
     reasons: list[str]
     fingerprints: dict[str, str | None]
     old_accuracy: Figures
-    new_accuracy: Figures
+    new_accuracy: Figures | None
     negative_flips: float | None = None
     groups: list[Figures]
-    by_class: dict[str, list[float | None]]
+    flipped: list[Figures] = Field(default_factory=list)
     backdoor: Figures = Field(default_factory=lambda: {"status": "not-checked"})
 
     @model_validator(mode="before")
@@ -26,8 +28,15 @@ class VerdictSchema(RunSchema):
         if "groups" in result:
             return result
         spec, by_class = result["spec"], result["by_class"]
-        spec |= {"group_tolerance": None, "normalise": "none"}
-        untested = {"task": "the old task", "samples": None, "interval": None, "status": None}
+        spec |= {"group_tolerance": None, "normalise": "none", "slice": [], "protect": []}
+        untested = {
+            "kind": "class",
+            "task": OLD_TASK,
+            "protected": False,
+            "samples": None,
+            "interval": None,
+            "status": None,
+        }
         groups = [
             {"name": name, "before": before, "after": after, "loss": before - after, **untested}
             for name, before, after in zip(
@@ -37,5 +46,5 @@ class VerdictSchema(RunSchema):
         ]
         for remedy in result.get("remedies", {}).values():
             remedy["verdict"] = "accept" if remedy["old_accuracy"]["passed"] else "reject"
-        tasks = result.get("tasks") or [{"name": "the old task", **result["old_accuracy"]}]
+        tasks = result.get("tasks") or [{"name": OLD_TASK, **result["old_accuracy"]}]
         return result | {"groups": groups, "reasons": reasons_for(tasks, [], spec["tolerance"], None)}

@@ -1,0 +1,1 @@
+"""Any trained model, from any pipeline, as something that answers samples. torch is imported only if it needs it."""

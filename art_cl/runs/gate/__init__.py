@@ -1,0 +1,1 @@
+"""`art-cl gate`: the verdict on two models that were trained anywhere."""
