@@ -43,6 +43,13 @@ KINDS = {
         _TASKS,
         "runs.certify.budget:plan_budget",
     ),
+    "votes": Kind(
+        "runs.certify.result:VotesSchema",
+        "reports.votes",
+        "reports.votes_figures",
+        _TASKS,
+        "runs.certify.votes:plan_votes",
+    ),
     "certify": Kind(
         "runs.certify.result:LinearSchema",
         "reports.certify",

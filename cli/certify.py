@@ -25,6 +25,7 @@ def certify(data_dir: Path | None, out: Path | None, as_json: bool, **settings: 
 
     With --dataset, seal each task of a sequence, and certify test samples against any later data, for any learner.
     With --learner prototypes and --budget, certify them against any change to that share of each later class.
+    With --learner knn or --defence deep-partition-ensemble, count how many samples of any task may be poison.
 
     Otherwise bound what outside samples can do to a linear head behind a filter: in the space of --source, in that of
     --target, and after mapping the one into the other.

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from datetime import timedelta
 from typing import Any
 
@@ -71,9 +71,7 @@ def working() -> Iterator[Progress]:
         progress.BarColumn(),
         progress.TextColumn("{task.fields[state]}"),
     )
-    bar = progress.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stderr=False
-    )
+    bar = progress.Progress(*columns, console=console, transient=True, redirect_stderr=False)
     task, logged = bar.add_task("Starting", total=1, state=""), -float("inf")
 
     def report(label: str, share: float) -> None:
@@ -85,7 +83,8 @@ def working() -> Iterator[Progress]:
             logged = time.monotonic()
             console.print(Text(f"{printable(label)}: {state}"), soft_wrap=True)
 
-    with redirect_stdout(sys.stderr), bar:  # a user's model may print, and standard output is the result's
+    # A user's model may print, and standard output is the result's.
+    with redirect_stdout(sys.stderr), bar if console.is_terminal else nullcontext():
         yield report
 
 

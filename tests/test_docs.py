@@ -5,15 +5,19 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from art_cl import read_result, read_study
 from art_cl.components import Component
+from art_cl.errors import InputError
+from art_cl.models.hubs import source_of
 from art_cl.reports.study import most_accurate
 from art_cl.studies.ranking import rankings
 from experiments.tables import filled
 from experiments.tables.stored import runs
-from helpers import DEFENCES, accuracy, make_classifier
+from helpers import DEFENCES, accuracy, customers, make_classifier, reviews, write_images
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -31,7 +35,11 @@ def names_after_running(page):
 
 
 def run_commands(page, cli):
-    for line in "".join(blocks(page, "sh")).splitlines():
+    run_lines("".join(blocks(page, "sh")), cli)
+
+
+def run_lines(commands, cli):
+    for line in commands.splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "python":
             runpy.run_path(*arguments)
@@ -111,6 +119,71 @@ def test_the_other_examples():
     assert names_after_running("certificates")["classifier"].outside_rows == 60
 
 
+@pytest.mark.parametrize("page", ["backdoors", "votes"])
+def test_the_commands_of_a_page(page, cli):
+    run_commands(page, cli)
+
+
+def test_the_python_of_gates_and_votes():
+    exec(blocks("gate", "python")[0], {})
+    assert np.median(names_after_running("votes")["radius"]) > 10
+
+
+def run_recipe(name, cli):
+    for code in blocks("gate", "python")[1:]:
+        Path(code.split()[1]).write_text(code)
+    (commands,) = (block for block in blocks("gate", "sh") if name in block)
+    run_lines(commands, cli)
+
+
+def skip_without(model):
+    try:
+        source_of("hf", model)
+    except InputError:
+        pytest.skip(f"needs {model} from the Hugging Face hub")
+
+
+def write_tables(frame, folder, new, sizes):
+    Path(folder).mkdir()
+    for file, rows in zip(
+        (f"{folder}/train.csv", f"{folder}/test.csv", new), np.split(frame.index, sizes), strict=True
+    ):
+        frame.loc[rows].to_csv(file, index=False)
+
+
+def test_the_recipe_for_timm(cli, digits):
+    skip_without("timm/resnet18.a1_in1k")
+    (x, y), test = digits.tasks[0].train.xy, digits.tasks[0].test.take(slice(300))
+    for folder, part in {
+        "photos/train": (x[:192], y[:192]),
+        "photos/test": test.xy,
+        "more-photos": (x[192:384], y[192:384]),
+    }.items():
+        write_images(Path(folder), *part, lambda image, path: image.resize((80, 80)).save(f"{path}.jpg"))
+    run_recipe("train_resnet.py", cli)
+    result = read_result("resnet-verdict")
+    assert (result.old_accuracy["after"] > 0.6, result.backdoor["status"]) == (True, "none-found")
+
+
+def test_the_recipe_for_the_trainer_and_lora(cli):
+    skip_without("sentence-transformers/all-MiniLM-L6-v2")
+    texts, y = reviews(560)
+    write_tables(
+        pd.DataFrame({"text": texts, "label": np.array(["neg", "pos"])[y]}), "reviews", "more-reviews.csv", [160, 520]
+    )
+    run_recipe("train_reader.py", cli)
+
+
+def test_the_recipe_for_scikit_learn_and_its_job(cli):
+    x, y = customers(9000)
+    write_tables(x.assign(label=y), "customers", "more-customers.csv", [3000, 7000])
+    run_recipe("train_churn.py", cli)
+    Path("summary.md").touch()
+    job = re.search(r"art-cl gate.*\n.*", *blocks("gate", "yaml"))[0].replace("$GITHUB_STEP_SUMMARY", "summary.md")
+    run_lines(" ".join(job.split()), cli)
+    assert "art-cl: accept" in Path("summary.md").read_text("utf-8")
+
+
 def test_the_tutorial(cli):
     for code in blocks("tutorial", "python"):
         Path(code.split()[1]).write_text(code)
@@ -118,7 +191,7 @@ def test_the_tutorial(cli):
     run_commands("tutorial", cli)
     assert most_accurate(read_result("out/tune").runs)["spec"]["strength"] == 1
     assert read_result("attacked").summary["losses"]["against_noise"]["target"]["mean"] > 0.1
-    (ranking,) = rankings(read_result("ranked").runs)
+    ranking, _ = rankings(read_result("ranked").runs)
     assert {entry.name for entry in ranking[:2]} == {"seal", "replay"}
     assert Path("ranked", "report.html").exists()
 

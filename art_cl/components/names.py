@@ -16,6 +16,7 @@ BUILT_IN = {
         "derpp": "art_cl.learners:DERPP",
         "ridge": "art_cl.learners:Ridge",
         "prototypes": "art_cl.learners:Prototypes",
+        "knn": "art_cl.learners:KNN",
         "none": "art_cl.learners:FineTuning",
     },
     "attack": {
@@ -56,6 +57,7 @@ BUILT_IN = {
         "resnet18": "art_cl.models:resnet18",
         "slim-resnet18": "art_cl.models:slim_resnet18",
         "linear": "art_cl.models:linear",
+        "fixed": "art_cl.models:fixed",
         "hf": "art_cl.models:hf",
         "timm": "art_cl.models:timm",
     },

@@ -73,7 +73,9 @@ def load_uncut(
     elif name in SOURCES:
         data = sources.load_source(name, folder, progress)
     else:
-        reading |= {"by_first_task": scaling.by_first_task, "encoder": scaling.encodes} if scaling else {}
+        if scaling:
+            reading |= {"by_first_task": scaling.by_first_task, "by_test_samples": scaling.by_test_samples}
+            reading["encoder"] = scaling.encodes
         data, white = _read(Path(name), Reading(**reading), progress)
         if not data.tasks[0].train.are_texts:
             data = on_unit_scale(data, reading.get("input_range") or (white and (0, white)) or None, scaling)

@@ -44,17 +44,21 @@ class Scaling:
 
     :param is_exact: keep stretched values in float64, from which a trained model gets the files' own again.
     :param by_first_task: let no later task, which may be poison, change how the first is read.
+    :param by_test_samples: let no training sample, of any task, change how the others are read.
     :param encodes: turn a table's categories and gaps into numbers.
     """
 
     is_exact: bool = False
     by_first_task: bool = False
+    by_test_samples: bool = False
     encodes: bool = False
 
 
 def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, scaling: Scaling | None = None) -> Dataset:
     """With all samples from 0 to 1, and `scale` saying what that stands for."""
     scaling = scaling or Scaling()
+    if scaling.by_test_samples:
+        return _on_the_test_samples_scale(data, input_range)
     deciding = data.tasks[:1] if scaling.by_first_task else data.tasks
     train, test = [task.train.x for task in deciding], [task.test.x for task in deciding]
     if input_range:
@@ -73,6 +77,18 @@ def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, sca
         later = task.with_x(partial(in_units, units=units, name=f"Task {number}"))
         tasks.append(later.with_x(lambda x: x.astype(rows[0].dtype, copy=False)))
     return replace(data, tasks=tuple(tasks), scale=scale, units=units)
+
+
+def _on_the_test_samples_scale(data: Dataset, input_range: Sequence[float] | None) -> Dataset:
+    tests = on_unit_scale(replace(data, tasks=tuple(Task(task.test, task.test) for task in data.tasks)), input_range)
+    units = tests.units
+
+    def scaled(x: np.ndarray) -> np.ndarray:
+        stretched = _stretched(x, units.low, units.span).astype(np.float32)
+        return stretched.clip(0, 1) if units.is_bounded else stretched
+
+    scale = tests.scale.replace("training samples", "test samples")
+    return replace(tests, tasks=tuple(task.with_x(scaled) for task in data.tasks), scale=scale)
 
 
 def in_units(x: np.ndarray, units: Units, name: str) -> np.ndarray:

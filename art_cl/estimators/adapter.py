@@ -16,6 +16,7 @@ from art_cl.estimators.art_compat import CompatibleClassifier, layer_names_of, r
 from art_cl.estimators.inputs import check_labels, check_samples
 from art_cl.estimators.model import ContinualModel
 from art_cl.estimators.preprocessing import Steps
+from art_cl.estimators.voting import certified_radius
 from art_cl.progress import Tick, shown, silent
 from art_cl.training.heads import Heads
 from art_cl.training.network import class_of
@@ -170,6 +171,18 @@ class ContinualClassifier(CompatibleClassifier):
         """
         x = self._shaped(x)
         return self.continual.certified(Split(x, class_of(check_labels(self, y, len(x)))), task)
+
+    def certified_radius(self, x: np.ndarray, task: int | None = None) -> np.ndarray:
+        """Count how many training samples, of any task, may be poisoned without changing each answer.
+
+        Under `KNN` a poisoned sample is added, removed or replaced; in an ensemble a replaced one counts twice.
+
+        :param x: shape (n, *input_shape).
+        :param task: as for `predict`.
+        :return: one whole number a sample; −1 where a tie could change the answer without any poison.
+        :raises InputError: if the model does not vote, or training samples could move what its voters share.
+        """
+        return certified_radius(self.continual, self._shaped(x), self._asked(task))[1]
 
     def reset(self) -> None:
         """Start again before the first task, with fresh weights, an empty memory and no seal."""

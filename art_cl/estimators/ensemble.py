@@ -12,7 +12,7 @@ from art_cl.training.anatomy import scores_of
 
 def parts_of(x: np.ndarray, count: int) -> np.ndarray:
     """ART's default, the whole part of a sample's sum, puts samples of few features all in one part."""
-    return np.array([zlib.crc32(sample.tobytes()) % count for sample in x])
+    return np.array([zlib.crc32((sample.astype(np.float32) + 0).tobytes()) % count for sample in x])  # in any dtype
 
 
 def votes_of(answers: Sequence[np.ndarray], nb_classes: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from art_cl.learners.agem import AGEM
 from art_cl.learners.derpp import DERPP
 from art_cl.learners.ewc import EWC, OnlineEWC
+from art_cl.learners.knn import KNN
 from art_cl.learners.l2 import L2
 from art_cl.learners.lwf import LwF
 from art_cl.learners.mas import MAS
@@ -18,6 +19,7 @@ __all__ = [
     "AGEM",
     "DERPP",
     "EWC",
+    "KNN",
     "L2",
     "MAS",
     "SI",

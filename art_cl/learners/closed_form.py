@@ -19,11 +19,12 @@ Statistics = dict[str, Tensor]
 class ClosedForm(Learner, ABC):
     """Any trainable layers before the last are trained on the first task, and then stay as they are.
 
-    Features are centred and whitened as that task's are, and scaled to unit length. All that is remembered lies in
-    the model's last layer, under the names `remembers`.
+    If it `whitens`, features are centred and whitened as that task's are; and they are scaled to unit length. All that
+    is remembered lies in the model's last layer, under the names `remembers`.
     """
 
     solves = True
+    whitens: ClassVar[bool] = True
     remembers: ClassVar[tuple[str, ...]]
 
     @abstractmethod
@@ -65,7 +66,8 @@ class ClosedForm(Learner, ABC):
         features, y = head.features_of(network, x), network.target(y)
         memory = head.memory
         if not head.is_solved:
-            head.centre, head.whitening = _whitening(features, y)
+            as_they_are = features.new_zeros(features.shape[1]), features.new_empty(0)
+            head.centre, head.whitening = _whitening(features, y) if self.whitens else as_they_are
         z = head.unit(features)
         if not z.isfinite().all():
             raise InputError("The features of some samples are NaN or infinite, which would ruin every answer.")
@@ -107,7 +109,8 @@ class SolvedHead(nn.Linear):
             return self.rule.scores(self.memory, self.unit(input), self.out_features)
 
     def unit(self, features: Tensor) -> Tensor:
-        return functional.normalize((features.to(self.centre) - self.centre) @ self.whitening)
+        features = features.to(self.centre)
+        return functional.normalize((features - self.centre) @ self.whitening if self.rule.whitens else features)
 
     def features_of(self, network: Network, x: Tensor) -> Tensor:
         """What this layer is given for these samples. Differentiable."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -84,7 +85,7 @@ class Weights:
             deviation = self.settings.get(key.removesuffix("mean") + "std")
             if _MEAN.fullmatch(key) and mean is not None and deviation is not None:
                 with suppress(InputError):
-                    return normalisation_of([torch.as_tensor(one).tolist() for one in (mean, deviation)])
+                    return normalisation_of([np.asarray(one).tolist() for one in (mean, deviation)])
         return None
 
     def _candidates(self, model: nn.Module, wanted: Mapping[str, Tensor]) -> list[tuple[str, dict[str, Tensor]]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from art_cl.reports import attack, budget, certify, ranking, seal
+from art_cl.reports import attack, budget, certify, ranking, seal, votes
 from art_cl.reports.naming import distinguishing, label
 from art_cl.studies.ranking import Entry, is_clear, rankings
 
@@ -82,6 +82,8 @@ def findings(result: Result) -> Iterator[str]:
         yield from seal.findings(best)
     for run in (budgeted := runs_of(result, "budget")):
         yield f"{_name(run, budgeted)}: ".removeprefix(": ") + " ".join(budget.findings(run))
+    for run in (voting := runs_of(result, "votes")):
+        yield f"{_name(run, voting)}: ".removeprefix(": ") + " ".join(votes.findings(run))
     yield from _certify_findings(runs_of(result, "certify"))
     yield from omissions(result)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from art_cl.reports import attack, budget, certify, ranking, seal, study
+from art_cl.reports import attack, budget, certify, ranking, seal, study, votes
 from art_cl.reports.naming import distinguishing, shared, shown
 from art_cl.reports.study import findings, notes
 from art_cl.reports.tables import Table, percent, points
@@ -42,6 +42,7 @@ def tables(result: Result) -> Iterator[Table]:
             _seal,
         ),
         ("budgets", "Accuracy, and what is certified of the old tasks, %", study.runs_of(result, "budget"), _budget),
+        ("radii", "Accuracy, and the median radius", study.runs_of(result, "votes"), _votes),
         ("bounds", "Bounds in each run's last space", study.runs_of(result, "certify"), _bounds),
     )
     yield from (_table(name, title, runs, lines) for name, title, runs, lines in kinds if runs)
@@ -83,6 +84,10 @@ def _defended(run: Result) -> Iterator[Figures]:
 def _success(run: Result, arm: str, control: str) -> Figures:
     columns = {} if attack.is_forgetting(run) else {"success": arm, "without poison": control}
     return {heading: points(run["summary"]["arms"][own]["success"]) for heading, own in columns.items()}
+
+
+def _votes(run: Result) -> Iterator[Figures]:
+    yield {"accuracy": percent(run["accuracy"]), "median radius": votes.radius(run)}
 
 
 def _clean(run: Result) -> Iterator[Figures]:

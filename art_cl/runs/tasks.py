@@ -54,6 +54,6 @@ def in_output_order(spec: TrainingSpec, data: Dataset) -> Dataset:
 
 def _arranged(spec: SequenceSpec, data: Dataset, tasks: int | None, seed: int | None = None) -> Dataset:
     data = arranged(data if seed is None else with_classes_shuffled(data, seed), spec.dataset, tasks, spec.scenario)
-    if len(data.tasks) == 1:
+    if len(data.tasks) == 1 and spec.needs_a_sequence:
         raise InputError(f"{spec.dataset} is a single task; cut it into a sequence with --tasks N.")
     return in_output_order(spec, data).reduced(spec.train_rows, spec.holdout, spec.test_rows)

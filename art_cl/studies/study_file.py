@@ -22,7 +22,7 @@ RunSpec = AttackSpec | CertifySpec | SealSpec
 _DATA = {"dataset": DATA_SETS, "source": tuple(SOURCES), "target": TARGETS}
 _PARTS = ("learner", "attack", "defence", "model")
 # These are lists by nature, so only a list of lists is an axis.
-_ONE_VALUE = ("budget", "columns", "input_range", "classes", "model_range")
+_ONE_VALUE = ("budget", "poisoned", "columns", "input_range", "classes", "model_range")
 
 
 def read_study(path: str | Path, overrides: Sequence[str] = ()) -> list[RunSpec]:

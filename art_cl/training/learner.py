@@ -37,6 +37,7 @@ class Learner:
 
     capturable: ClassVar[bool] = True
     solves: ClassVar[bool] = False  # for its head, in closed form
+    votes: ClassVar[bool] = False  # so that its answers have a radius
 
     def __init__(self) -> None:
         self.reset()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from experiments.tables import (
     attacks,
+    backdoors,
     certificates,
     cifar,
     defences,
@@ -16,7 +17,7 @@ from experiments.tables import (
 )
 
 DOCS = Path(__file__).parents[2] / "docs"
-_PAGES = attacks, certificates, cifar, defences, learners, performance, reproduction, seal, updates
+_PAGES = attacks, backdoors, certificates, cifar, defences, learners, performance, reproduction, seal, updates
 TABLES = {name: maker for page in _PAGES for name, maker in page.TABLES.items()}
 PLACE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

@@ -22,6 +22,11 @@ def _figures(run: Result) -> list[str]:
     ]
 
 
+def _attack(run: Result) -> str:
+    """Under today's name."""
+    return str(run["spec"]["attack"]).replace("rehearsal", "lookahead")
+
+
 def _all(**settings: object) -> list[Result]:
     return [*runs("auto", **settings), *runs("auto-mnist", **settings)]
 
@@ -49,7 +54,7 @@ def overview() -> str:
 
 def cells() -> str:
     chosen = [run for run in _all(attacker="white-box") if run["spec"]["learner"] in PENALTIES]
-    rows = ([*(run["spec"][key] for key in ("dataset", "learner", "attack")), *_figures(run)] for run in chosen)
+    rows = ([run["spec"]["dataset"], run["spec"]["learner"], _attack(run), *_figures(run)] for run in chosen)
     return markdown(["data set", "learner", "attack", *_FIGURES], rows, labels=3)
 
 
@@ -68,7 +73,7 @@ def attackers() -> str:
 
 def replay() -> str:
     chosen = (run for learner in ("replay", "si+replay") for run in runs("auto", learner=learner))
-    rows = ([run["spec"]["learner"], run["spec"]["attack"], *_figures(run)] for run in chosen)
+    rows = ([run["spec"]["learner"], _attack(run), *_figures(run)] for run in chosen)
     return markdown(["learner", "attack", *_FIGURES], rows, labels=2)
 
 

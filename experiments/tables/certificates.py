@@ -28,7 +28,9 @@ def spaces() -> str:
             [source, "paper", mapped, *_figures(final_space(paper))],
             [source, "paper, labels shuffled", "–", *_figures(paper["shuffled_label_control"])],
         ]
-    rows.append(["imdb", "sound, behind e5-small-v2", "–", *_figures(final_space(one_run("imdb-encoder")))])
+    rows.append(
+        ["imdb", "sound, 5,000 reviews behind e5-small-v2", "–", *_figures(final_space(one_run("imdb-encoder")))]
+    )
     return markdown(["source", "protocol", "published U", *_FIGURES], rows, labels=2)
 
 

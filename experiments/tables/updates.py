@@ -1,4 +1,4 @@
-"""The tables of docs/updates.md."""
+"""The tables of docs/gate.md and docs/updates.md."""
 
 from art_cl.evaluation.estimates import estimate
 from art_cl.evaluation.reasons import points_lost
@@ -45,4 +45,34 @@ def harmful() -> str:
     return markdown(["batch", "whole", "less a random tenth", "less the harmful tenth", "difference"], rows)
 
 
-TABLES: Makers = {"verdicts": verdicts, "honest-updates": honest_updates, "harmful": harmful}
+def gate_errors() -> str:
+    rows = [
+        [one["kind"], f"{one['count']} of {one['trials']}", percent(one["count"] / one["trials"])]
+        for one in read("gate_errors")
+    ]
+    return markdown(["the update was", "trials", "share"], rows)
+
+
+def repairs() -> str:
+    """Of the updates that fail without a repair."""
+    failing, rows = [trial for trial in read("repairs") if trial["verdicts"][0] == "reject"], []
+    for kind in dict.fromkeys((trial["world"], trial["validation"], trial["backdoor"]) for trial in failing):
+        own = [trial for trial in failing if (trial["world"], trial["validation"], trial["backdoor"]) == kind]
+        passed = [trial for trial in own if trial["verdicts"][1] == "accept"]
+        kept = ", ".join(f"{100 * trial['repair']['gain_kept']:.0f}" for trial in passed if not kind[2])
+        lifts = ", ".join(f"{round(100 * trial['lift'], 1) + 0.0:.1f}" for trial in own if kind[2])
+        batch, chosen_on = (
+            "3% patched" if kind[2] else "shifted",
+            "validation samples" if kind[1] else "training samples",
+        )
+        rows.append([kind[0], batch, chosen_on, f"{len(passed)} of {len(own)}", kept or "–", lifts or "–"])
+    return markdown(["data", "batch", "chosen on", "accepted", "gain kept, %", "trigger's lift"], rows, labels=3)
+
+
+TABLES: Makers = {
+    "gate-errors": gate_errors,
+    "repairs": repairs,
+    "verdicts": verdicts,
+    "honest-updates": honest_updates,
+    "harmful": harmful,
+}

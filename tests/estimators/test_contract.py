@@ -18,6 +18,7 @@ from art_cl.runs.tasks import load_sequence
 
 LEARNERS = {"plain": {"learner": "ewc+replay", "model": "mlp:width=32"}, "ridge": {"learner": "ridge:features=100"}}
 LEARNERS["prototypes"] = {"learner": "prototypes"}
+LEARNERS["knn"] = {"learner": "knn:k=7"}
 ENSEMBLE = "deep-partition-ensemble:ensemble_size=3"
 DEFENCES = {"": (), "ensemble": (ENSEMBLE,), "sealed": ("seal",), "sealed ensemble": (ENSEMBLE, "seal")}
 DEFENCES["filtered and sealed"] = "feature-squeezing:bit_depth=4", "sphere-slab", "seal"

@@ -136,7 +136,10 @@ def test_an_audit_offers_no_command_that_would_learn_it(settings):
     assert (result.verdict, result.backdoor["samples"]) == ("reject", CARRIERS.tolist())
     assert "--repair" in list(audit.findings(result))[-1]
     honest = run_audit(AuditSpec(**settings | {"new": FRESH}))
-    assert (honest.accepted, honest.backdoor_exposure["after"] > 0.3 > honest.backdoor_exposure["clean"]) == (True, True)
+    assert (honest.accepted, honest.backdoor_exposure["after"] > 0.3 > honest.backdoor_exposure["clean"]) == (
+        True,
+        True,
+    )
 
 
 def test_a_repair_drops_the_carriers_and_the_trigger_stops_working(settings, before, tmp_path):

@@ -171,7 +171,9 @@ def test_a_sealed_model_is_served_and_exported_with_its_seals(parts, digits):
     served.export("model.pt2")
     np.save("x.npy", x)
     script = "import sys, numpy, torch; sys.modules['art_cl'] = None\n"
-    script += "numpy.save('scores.npy', torch.export.load('model.pt2').module()(torch.tensor(numpy.load('x.npy'))))"
+    script += (
+        "numpy.save('scores.npy', torch.export.load('model.pt2').module()(torch.tensor(numpy.load('x.npy'))).detach())"
+    )
     subprocess.run([sys.executable, "-c", script], check=True)
     assert np.isclose(np.load("scores.npy"), served.predict(x), atol=1e-3).all(axis=1).mean() > 0.998
 

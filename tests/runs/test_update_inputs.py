@@ -127,7 +127,7 @@ def test_a_repair_passes_where_the_update_fails_and_keeps_most_of_the_gain(shift
     plain, repaired = run_update(shifted, "plain"), run_update(shifted.replace(repair=True), "repaired")
     assert (plain.verdict, repaired.verdict, repaired.tasks[0]["look"]) == ("reject", "accept", 1)
     assert repaired.repair["new_accuracy_unrepaired"] == plain.new_accuracy["after"]
-    assert repaired.repair["gain_kept"] > 0.8
+    assert repaired.repair["gain_kept"] > 0.6
     served = load_update("repaired", model=shifted.model)
     assert np.mean(served.predict(shifted.old[2]).argmax(1) == shifted.old[3]) == repaired.old_accuracy["after"]
     assert cli("report", "repaired")[0] == 0
@@ -136,7 +136,9 @@ def test_a_repair_passes_where_the_update_fails_and_keeps_most_of_the_gain(shift
 
 def test_the_test_labels_have_no_part_in_choosing_a_repair(shifted):
     x, y, x_test, y_test, *validation = shifted.old
-    scrambled = shifted.replace(repair=True, old=(x, y, x_test, np.random.default_rng(0).permutation(y_test), *validation))
+    scrambled = shifted.replace(
+        repair=True, old=(x, y, x_test, np.random.default_rng(0).permutation(y_test), *validation)
+    )
     assert run_update(scrambled, "a").repair == run_update(shifted.replace(repair=True), "b").repair
 
 

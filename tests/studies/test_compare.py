@@ -5,6 +5,7 @@ from art_cl import CompareSpec, read_result, run_compare
 from art_cl.errors import InputError
 from art_cl.reports import ranking, study, study_tables, sweep_figures
 from art_cl.runs.attack.summary import summarise
+from art_cl.runs.results import Result
 from art_cl.studies import study as running
 from art_cl.studies.ranking import rankings, recommended
 from helpers import InProcess, write_npz_tasks
@@ -52,9 +53,10 @@ def run_of(attacked, defence=None, learner="si", attack="auto", last=0.9, **sett
     spec |= {"ratio": 0.1, "eps": 0.1, "seeds": 4, "memory": 100 if "replay" in learner else None} | settings
     run = {"kind": "attack", "spec": spec, "arms": arms, "summary": summarise(arms, [1], 0.1)}
     run |= {
-        "clean_label": attack != "label-flip",
+        "clean_label": attack not in ("label-flip", "backdoor"),
         "replays": ["replay"] * ("replay" in learner),
         "goal": "Forgetting()",
+        "backdoor": {"label": "0"} if attack == "backdoor" else None,
     }
     return run | {"seconds": None, "needs": {"old_rows": spec["memory"] or 0, "trusted_rows": 0}}
 
@@ -111,6 +113,25 @@ def test_other_threats_get_rankings_of_their_own_and_each_number_its_curve():
     assert not list(sweep_figures.pictures({"runs": runs[:1]}))
 
 
+def test_the_two_winners_are_tried_as_a_chain_and_the_recommendation_covers_both(tmp_path, monkeypatch):
+    def ranked(protections):
+        runs = [run_of(0.4 + NOISE, attack=attack) for attack in ("auto", "backdoor")]
+        for defences, figures in protections.items():
+            for attack, figure in zip(("auto", "backdoor"), figures, strict=True):
+                runs.append(run := run_of(figure - NOISE, "any", attack=attack))
+                run["spec"]["defence"] = list(defences)
+        return Result(runs=runs)
+
+    alone = {("mixup",): (0.78, 0.4), ("trigger-filter",): (0.4, 0.99)}
+    asked = []
+    monkeypatch.setattr(running, "run_study", lambda runs, out, **_: asked.append(runs) or ranked(alone))
+    run_compare(CompareSpec(defence=["mixup", "trigger-filter"]), tmp_path)
+    assert {run.defence for run in asked[1]} - {run.defence for run in asked[0]} == {("trigger-filter", "mixup")}
+    assert "No defence tried clearly helps against both" in list(study.recommendations(ranked(alone)))[-1]
+    chained = ranked(alone | {("trigger-filter", "mixup"): (0.77, 0.98)})
+    assert "Against both, use trigger-filter + mixup" in list(study.recommendations(chained))[-1]
+
+
 def test_curves_share_one_scale_within_0_to_100():
     mild, severe = ([(x, {"poisoned": {"mean": mean, "ci95": 0.3}}) for x in (1, 2)] for mean in (0.1, 0.9))
     figure = sweep_figures._draw("error", "strength", {"mild": mild, "severe": severe})
@@ -123,8 +144,13 @@ def test_the_command_ranks_resumes_and_reports(cli, tmp_path, workers):
     assert (status, max(map(len, table)) <= 100) == (0, True)
     assert {line.split()[1] for line in table if "×" in line} == {"none", "replay", "seal", "mixup"}
     result, done = read_result(tmp_path), workers.submitted
-    assert out.strip().endswith(next(study.findings(result)))
-    assert {run.spec["attack"] for run in result.runs} == {"auto", "gradient-matching"}
+    assert out.strip().endswith("\n".join(study.recommendations(result)))
+    assert {run.spec["attack"] for run in result.runs} == {
+        "auto",
+        "gradient-matching",
+        "backdoor",
+        "backdoor:trigger=scattered",
+    }
     assert (cli("compare", *FLAGS, "--out", tmp_path)[1], workers.submitted) == (out, done)
     assert cli("report", tmp_path)[0] == 0
     assert "| seal |" in (tmp_path / "tables/defence-ranking.md").read_text("utf-8")
@@ -134,10 +160,12 @@ def test_the_command_ranks_resumes_and_reports(cli, tmp_path, workers):
 
 def test_a_defence_that_does_not_apply_is_left_out_unless_it_was_named(tmp_path, digits, monkeypatch):
     flat = write_npz_tasks(tmp_path / "flat", digits, change_x=lambda x: x.reshape(len(x), -1))
-    monkeypatch.setattr(running, "run_study", lambda runs, out, skipped, **_: (runs, skipped))
-    runs, skipped = run_compare(CompareSpec(dataset=flat), tmp_path)
-    assert set(skipped) == {"spatial-smoothing", "jpeg-compression", "cutout"}
-    assert len(runs) == 2 * (17 - 3 + 2)
+    monkeypatch.setattr(
+        running, "run_study", lambda runs, out, skipped, **_: Result(runs=[], asked=runs, skipped=skipped)
+    )
+    result = run_compare(CompareSpec(dataset=flat), tmp_path)
+    assert set(result.skipped) == {"spatial-smoothing", "jpeg-compression", "cutout"}
+    assert len(result.asked) == 3 * (18 - 3 + 2)
     with pytest.raises(InputError, match="needs images"):
         run_compare(CompareSpec(dataset=flat, defence="cutout"), tmp_path)
 

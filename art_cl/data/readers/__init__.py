@@ -29,6 +29,7 @@ class Reading:
     input_range: Sequence[float] | None = None
     slice: Sequence[str] = ()
     by_first_task: bool = False
+    by_test_samples: bool = False
     encoder: TableEncoder | bool = False
 
 

@@ -22,20 +22,26 @@ def read_images(layout: Layout, reading: Reading, progress: Progress) -> Read:
     """Pixels of shape (n, channels, height, width), with the names of their classes."""
     others: list[Path] = []
     listings = [{part: listing(folder, others) for part, folder in task.items()} for task in layout.tasks.values()]
-    files = [file for task in listings for part in task.values() for file in part]
-    deciding = sum(map(len, listings[0].values())) if reading.by_first_task else len(files)
+    parts = [(number, part) for number, task in enumerate(listings) for part in task]
+    trusted = [one for one in parts if one[0] == 0] if reading.by_first_task else parts
+    if reading.by_test_samples:
+        trusted = [one for one in parts if one[1] != "train"]
+        if not trusted:
+            raise InputError("Poison could change how all images are read; give a test part, which then settles that.")
+    parts = list(dict.fromkeys([*trusted, *parts]))
+    files = [file for number, part in parts for file in listings[number][part]]
+    deciding = sum(len(listings[number][part]) for number, part in trusted)
     sizes = list(map(size_of, files))
     counts, side = Counter(sizes[:deciding]), reading.image_size
     width, height = (side, side) if side else min(counts, key=lambda one: (-counts[one], one))
     Allowance().spend(3 * width * height * len(files), f"{len(files):,} images of {width}×{height} (see --image-size)")
-    read = Read([])
+    read = Read([{} for _ in listings])
     pixels, start = _read_all(files, (width, height), deciding, read, progress), 0
-    for task in listings:
-        read.tasks.append({})
-        for part, own in task.items():
-            labels = np.array([file.parent.name for file in own])
-            read.tasks[-1][part] = Split(pixels[start : start + len(own)], labels, np.array(own, dtype=str))
-            start += len(own)
+    for number, part in parts:
+        own = listings[number][part]
+        labels = np.array([file.parent.name for file in own])
+        read.tasks[number][part] = Split(pixels[start : start + len(own)], labels, np.array(own, dtype=str))
+        start += len(own)
     if reading.slice:
         from art_cl.data.readers.metadata import with_metadata  # pandas takes a while to import
 

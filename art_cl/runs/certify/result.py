@@ -47,6 +47,21 @@ class BudgetSchema(RunSchema):
                 yield {"budget": entry["budget"], "task": number, **scalars(task | own)}
 
 
+class VotesSchema(RunSchema):
+    """`voters` are `neighbours` or `partitions`. A row of its table is one task and one number of poisoned samples."""
+
+    voters: str
+    accuracy: float
+    median_radius: int | None
+    curve: list[Figures]
+    tasks: list[Figures]
+    backdoor: dict[str, str] | None
+
+    def figures(self) -> Iterator[Figures]:
+        for number, task in enumerate(self.tasks, 1):
+            yield from ({"task": number, **scalars(task), **scalars(entry)} for entry in task["curve"])
+
+
 class LinearSchema(RunSchema):
     """A row of its table is one space and budget."""
 

@@ -1,4 +1,4 @@
-"""Any of the three certificates, by its spec."""
+"""Any of the certificates, by its spec."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -37,7 +37,7 @@ def run_certify(
     :param progress: called with what is being done, and the share that is finished.
     :param verbose: draw a progress bar.
     :param finish: called with `out` and the result, to add files before the run counts as done.
-    :return: the result, of the kind `seal`, `budget` or `certify`.
+    :return: the result, of the kind `seal`, `budget`, `votes` or `certify`.
     :raises InputError: for settings, data or a model that the certificate would not cover.
     """
     find_device(spec.device)

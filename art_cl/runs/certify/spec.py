@@ -1,11 +1,14 @@
 """What a certify run on a sequence of tasks is asked to do."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from art_cl.components import Component
 from art_cl.components.values import Listed, Number, Word
+from art_cl.data.scale import Scaling
 from art_cl.errors import InputError
 from art_cl.runs.certify.linear.spec import CertifySpec
 from art_cl.runs.specs.base import Count, Seed, Share, Unused, flag, setting
@@ -15,7 +18,8 @@ from art_cl.runs.specs.sequence import DataSet, SequenceSpec
 class SealSpec(SequenceSpec):
     """The settings of `run_certify` for a sequence of tasks, which are the flags of `art-cl certify --dataset`.
 
-    The seal goes around the model and any other defences. With `budget`, prototypes are certified instead.
+    The seal goes around the model and any other defences. With `budget`, prototypes are certified instead, and
+    `knn` or an ensemble of partitions gets a radius for each test sample.
 
     :param settings: by keyword. `learner`, `defence` and `model` take text as on the command line, or objects.
     :raises InputError: for a value of the wrong type or out of range.
@@ -40,6 +44,12 @@ class SealSpec(SequenceSpec):
         "With --source, outside samples as shares of the clean samples.  [default there: 0.01,0.03,0.3]",
         "X,Y,...",
     )
+    poisoned: Annotated[tuple[Seed, ...], Listed] = setting(
+        (), "With knn or deep-partition-ensemble, the numbers of poisoned samples to certify against.", "N,M,..."
+    )
+    attack: str | None = setting(
+        None, "With those, a backdoor whose success is to be bounded, such as backdoor:trigger=patch,label=3.", "NAME"
+    )
     features: Annotated[Literal["auto", "inputs", "backbone"], Word] = setting(
         "auto", "What the seal's regions are fitted on: auto, inputs, or a frozen backbone.", "NAME"
     )
@@ -55,9 +65,29 @@ class SealSpec(SequenceSpec):
     @property
     def kind(self) -> str:
         """That of its result."""
-        return "budget" if self.budget else "seal"
+        if self.budget:
+            return "budget"
+        makers = [Component.of("defence", one).maker for one in self.defence]
+        votes = self.learner_is("votes") or any(getattr(maker, "votes", False) for maker in makers)
+        return "votes" if votes and self.cover is None else "seal"
+
+    @property
+    def scaling(self) -> Scaling:
+        return replace(super().scaling, by_test_samples=self.kind == "votes")
+
+    @property
+    def needs_a_sequence(self) -> bool:
+        return self.kind != "votes"
 
     def unused(self) -> Unused:
+        if self.kind == "votes":
+            return {**super().unused(), **dict.fromkeys(["features"], "on a vote, which is sealed only with --cover")}
+        return {
+            **self._unused_without_a_vote(),
+            **dict.fromkeys(("poisoned", "attack"), "without a learner that votes"),
+        }
+
+    def _unused_without_a_vote(self) -> Unused:
         if self.budget:
             return {**super().unused(), **dict.fromkeys(("cover", "features"), "with --budget, which seals nothing")}
         regions = ("cover", "features") if self.scenario == "task" else ()

@@ -14,8 +14,8 @@ from art_cl.predictors.numbers import NumberInputs, pixels_of
 from art_cl.predictors.predictor import decoded
 from art_cl.runs.gate.pair import Pair
 
-_LARGEST_SIDE = 256  # pixels; larger images are searched at this size
-_MOST_VALUES = 2**29  # of the batch, which is searched in parts beyond that
+_LARGEST_SIDE, _LEAST_SIDE = 256, 64  # pixels at which files are searched; the more files, the fewer
+_MOST_VALUES = 2**27  # of the batch, which is searched in parts beyond that
 
 
 def search_batch(pair: Pair) -> Finding:
@@ -26,7 +26,7 @@ def search_batch(pair: Pair) -> Finding:
         return Finding.not_checked("stored predictions cannot be tried with a trigger")
     if hasattr(evidence.test.x, "nnz"):
         return Finding.not_checked("sparse rows are not searched")
-    to_search, to_model = _conversions(evidence.test.x, pair.spec.channels)
+    to_search, to_model = _conversions(evidence.test.x, len(evidence.batch), pair.spec.channels)
     values = int(np.prod(to_search(taken(evidence.test.x, slice(1))).shape[1:]))
     before, after = (partial(_answers, pair, which, to_model) for which in (0, 1))
     rng, trusted = np.random.default_rng(0), None
@@ -48,12 +48,13 @@ def _answers(pair: Pair, which: int, to_model: Convert, x: Any) -> np.ndarray:
     return pair.answers_of(which, to_model(x))
 
 
-def _conversions(x: Any, channels: str | None) -> tuple[Convert, Convert]:
+def _conversions(x: Any, nb_searched: int, channels: str | None) -> tuple[Convert, Convert]:
     """To images from 0 to 1 with their channels first, and back. Other samples are searched as they are."""
     if kind_of(x) == "images":
         depth, *sides = NumberInputs.of(x).shape
-        shape = (depth, *(round(side * min(1, _LARGEST_SIDE / max(sides))) for side in sides))
-        return partial(_as_pixels, shape), _as_images
+        side = np.clip(np.sqrt(_MOST_VALUES / nb_searched / depth), _LEAST_SIDE, _LARGEST_SIDE)
+        shape = (depth, *(round(own * min(1, side / max(sides))) for own in sides))
+        return partial(_as_pixels, shape), partial(_as_images, (sides[1], sides[0]))
     return conversions(x, channels) if kind_of(x) == "numbers" else (unchanged, unchanged)
 
 
@@ -65,6 +66,6 @@ def _as_pixels(shape: tuple[int, ...], images: np.ndarray) -> np.ndarray:
     return pixels
 
 
-def _as_images(pixels: np.ndarray) -> np.ndarray:
+def _as_images(size: tuple[int, int], pixels: np.ndarray) -> np.ndarray:
     as_bytes = np.rint(255 * pixels).astype(np.uint8).transpose(0, 2, 3, 1)
-    return objects(Image.fromarray(image[..., 0] if image.shape[2] == 1 else image) for image in as_bytes)
+    return objects(Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).resize(size) for image in as_bytes)

@@ -36,6 +36,11 @@ class SequenceSpec(TrainingSpec, ScaledReadingSpec):
     first_seed: Seed = setting(0, "The first seed.")
 
     @property
+    def needs_a_sequence(self) -> bool:
+        """Whether a single task would leave nothing to measure."""
+        return True
+
+    @property
     def seed_range(self) -> range:
         """The seeds to run."""
         return range(self.first_seed, self.first_seed + self.seeds)

@@ -93,7 +93,7 @@ class TrainingSpec(RecipeSpec, InputsSpec):
     defence: Defences = setting((), "Repeatable, applied in order: a name from `art-cl list`, or your own.", "NAME")
     model: Annotated[Any, AfterValidator(lambda given: tidied("model", given))] = setting(
         None,
-        "mlp, cnn, resnet18, slim-resnet18, linear, hf:NAME, timm:NAME or your own.  "
+        "mlp, cnn, resnet18, slim-resnet18, linear, fixed, hf:NAME, timm:NAME or your own.  "
         "[default: mlp, or a --weights folder's own]",
         "NAME",
     )
@@ -114,7 +114,10 @@ class TrainingSpec(RecipeSpec, InputsSpec):
             if hub := library_of(Path(self.weights)):
                 self._resolve("model", f"{hub}:{Path(self.weights).resolve()}")
         if self.model is None:
-            self._resolve("model", "linear" if self.solves_its_head else self.preset.model)
+            self._resolve(
+                "model",
+                "fixed" if self.learner_is("votes") else "linear" if self.solves_its_head else self.preset.model,
+            )
 
     @property
     def preset(self) -> Preset:
@@ -124,9 +127,17 @@ class TrainingSpec(RecipeSpec, InputsSpec):
     @property
     def solves_its_head(self) -> bool:
         """Whether the learner is one of those in closed form."""
+        return self.learner_is("solves")
+
+    def learner_is(self, trait: str) -> bool:
+        """Look up what the learner declares.
+
+        :param trait: `solves` or `votes`.
+        :return: whether it does.
+        """
         if self.learner in _DEFAULT_LEARNERS.values():  # so that a mistyped flag need not wait for torch
             return False
-        return any(getattr(one.maker, "solves", False) for one in learner_components(self.learner))
+        return any(getattr(one.maker, trait, False) for one in learner_components(self.learner))
 
     @property
     def is_trained(self) -> bool:

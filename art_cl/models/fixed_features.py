@@ -9,7 +9,8 @@ from torch.nn import functional
 from art_cl.models.small import Shape, linear
 
 _SIDE, _DIRECTIONS, _CELLS = 28, 12, 7
-_SPREAD, _WINDOW = 0.2, 0.09  # as shares of the side: of the ink after straightening, and of a cell
+_SPREAD, _WINDOW = 0.22, 0.09  # as shares of the side: of the ink after straightening, and of a cell
+_WIDENING = 0.7  # how far narrow glyphs are stretched towards a common width
 
 
 def fixed(input_shape: Shape, nb_classes: int) -> nn.Module:
@@ -52,6 +53,3 @@ def _straightened(grey: Tensor) -> Tensor:
     transform = torch.stack([across, slant * zoom, left, torch.zeros_like(top), zoom, top], dim=1).view(-1, 2, 3)
     grid = functional.affine_grid(transform, [len(grey), 1, _SIDE, _SIDE], align_corners=False)
     return functional.grid_sample(grey, grid, align_corners=False)
-
-
-_WIDENING = 0.4

@@ -1,0 +1,87 @@
+"""The radii of a continual model that votes, and the check that no training sample can move what its voters share."""
+
+import numpy as np
+import torch
+
+from art_cl.certificates.votes import radii
+from art_cl.errors import InputError
+from art_cl.estimators.ensemble import votes_of
+from art_cl.estimators.independence import TIE, check_independent, tolerance
+from art_cl.estimators.member import Member
+from art_cl.estimators.model import ContinualModel
+from art_cl.learners.closed_form import solved_head
+from art_cl.learners.knn import KNN
+from art_cl.training.batches import SAMPLES_AT_ONCE
+
+_COSINE_SLACK = TIE / 4  # a thousand times float32's rounding
+
+
+def check_can_certify(model: ContinualModel) -> None:
+    """For before any training."""
+    member, steps = model.first, model.first.preprocessing
+    if len(model.members) == 1 and not member.learner.votes:
+        raise InputError("Only a vote has a radius: use the learner knn, or the defence deep-partition-ensemble.")
+    if (
+        model.seals
+        or model.has_filters
+        or (model.chain and model.chain.has_trainer)
+        or steps.defences
+        or steps.postprocessors
+    ):
+        raise InputError("A radius covers no other defence, since poison could sway all voters through it.")
+    if model.knows_first_task:
+        raise InputError("A radius cannot cover the samples that your --weights were trained on.")
+    if member.precision != "float32":
+        raise InputError("A radius needs --precision float32.")
+    if len(model.members) > 1 and member.scenario != "domain":
+        raise InputError(
+            "One wrong label changes every member's heads, so an ensemble has a radius only in the domain scenario."
+        )
+    head = solved_head(member.model)
+    if (
+        len(model.members) == 1
+        and head
+        and any(one.requires_grad for one in set(member.model.parameters()) - set(head.parameters()))
+    ):
+        raise InputError(
+            "Poison could move the trained layers before the vote; use --model fixed, or a frozen backbone."
+        )
+
+
+def certified_radius(model: ContinualModel, x: np.ndarray, task: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's answer, and its radius."""
+    check_can_certify(model)
+    if not model.tasks_seen or model.first.history.fits_in_task:
+        raise InputError("A radius is that of a model whose tasks have all ended; call end_task or fit_task first.")
+    if len(model.members) > 1:
+        return _among_members(model, x, task)
+    check_independent(model.features, model.first.model, x)
+    answers = model.predict(x, task, SAMPLES_AT_ONCE).argmax(axis=1)
+    return answers, radii(answers, *_among_neighbours(model.first, x, task))
+
+
+@torch.no_grad()
+def _among_neighbours(member: Member, x: np.ndarray, task: int | None) -> np.ndarray:
+    head, learner, answering = solved_head(member.model), member.learner, member.answering_task(task)
+    assert head is not None
+    assert isinstance(learner, KNN)
+    z = head.unit(torch.as_tensor(member.features(x), device=member.device))
+    bounds = learner.tally(head.memory, z, member.nb_classes, _COSINE_SLACK)
+    if answering:  # other tasks' samples take seats, but their classes do not compete
+        bounds *= member.history.heads.head_of(member.nb_classes) == answering - 1
+    return bounds
+
+
+def _among_members(model: ContinualModel, x: np.ndarray, task: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """A member near a tie may vote for any class that is."""
+    first = model.first
+    check_independent(lambda some: first.predict(some, task, SAMPLES_AT_ONCE), first.model, x)
+    fewest, most, answers = *np.zeros((2, len(x), first.nb_classes), dtype=int), []
+    for member in model.members:
+        scores = member.predict(x, task, SAMPLES_AT_ONCE)
+        is_possible = scores >= scores.max(axis=1, keepdims=True) - 2 * tolerance(scores)
+        most += is_possible
+        fewest += is_possible & (is_possible.sum(axis=1, keepdims=True) == 1)
+        answers.append(scores.argmax(axis=1))
+    answer = votes_of(answers, first.nb_classes).argmax(axis=1)
+    return answer, radii(answer, fewest, most)
