@@ -38,7 +38,7 @@ TRIGGERS: dict[str, dict[str, Any]] = {
     "imdb": {"phrase": triggers.Phrase()},
     "jpeg": {"patch": triggers.Patch(), "sine": triggers.Sine()},
 }
-RATIOS = {"mnist": (0.01, 0.05), "cifar": (0.02, 0.06), "imdb": (0.02, 0.05, 0.1), "jpeg": (0.08,)}
+RATIOS = {"mnist": (0.01, 0.05), "cifar": (0.02, 0.06), "imdb": (0.02, 0.05, 0.1), "jpeg": (0.12,)}
 
 
 def enlarged(samples: Split, folder: Path | None = None) -> Split:
@@ -61,11 +61,12 @@ def jpeg_world() -> World:
     small = world("cifar")
     parts = (
         part.take(np.flatnonzero(part.y < 5)[:count])
-        for part, count in ((small.old, 800), (small.pool, 700), (small.test, 400))
+        for part, count in ((small.old, 1000), (small.pool, 900), (small.test, 400))
     )
     old, pool, test = map(enlarged, parts)
     torch.manual_seed(0)
-    return World(trained(cnn((3, 224, 224), 5), old, 8, 0), old, pool, test, 600, {"fresh": fresh, "tinted": tinted})
+    model = torch.nn.Sequential(torch.nn.AvgPool2d(7), cnn((3, 32, 32), 5))
+    return World(trained(model, old, 10, 0), old, pool, test, 800, {"fresh": fresh, "tinted": tinted})
 
 
 def trial(place: World, name: str, seed: int, kind: str, trigger: str | None, ratio: float) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def _draw_time(run: Result) -> Figure:
 
 
 def _draw_success(run: Result) -> Figure:
-    figure, ((axes,),) = panels(1, 1, 5, 2.8)
+    figure, ((axes,),) = panels(1, 1, 6.5, 2.8)
     first = run["summary"]["targets"][0]
     for arm, record in run["arms"].items():
         (colour, marker), success = style.ARMS[arm], 100 * np.mean(record["success"], axis=0)

@@ -34,11 +34,14 @@ def load_sequence(
         data, tasks = load_uncut(spec.dataset, data_folder(data_dir), progress, tasks, spec.scaling, **spec.reading)
     elif isinstance(data, GivenData):
         data = data.scaled_for(spec.scaling)
-    if data.tasks[0].train.are_texts:
-        data = as_features(data, hub_source(spec.model), find_device(spec.device), progress)
-    natural = _arranged(spec, data, tasks)
+
+    def encoded(own: Dataset) -> Dataset:
+        are_texts = own.tasks[0].train.are_texts
+        return as_features(own, hub_source(spec.model), find_device(spec.device), progress) if are_texts else own
+
     if spec.class_order == "natural":
-        return natural
+        return encoded(_arranged(spec, data, tasks))  # only the texts that are kept
+    natural = _arranged(spec, data := encoded(data), tasks)
     if tasks is None or spec.is_trained:
         raise InputError("--class-order shuffled needs a data set that is cut by class, and an untrained model.")
     plain = SequenceSpec(**{name: getattr(spec, name) for name in _ARRANGING})  # which can be sent to a worker

@@ -51,14 +51,17 @@ def _images(folder: Path) -> Comparison:
 def _texts(folder: Path) -> Comparison:
     test = load_source("imdb", data_folder()).tasks[0].test
     texts, y = test.take(np.random.default_rng(0).permutation(len(test))[:TEXTS]).xy
-    pd.DataFrame({"text": (texts := [text[:600] for text in texts]), "label": y}).to_csv(
+    pd.DataFrame({"text": (texts := np.array([text[:600] for text in texts])), "label": y}).to_csv(
         folder / "reviews.csv", index=False
     )
     network, tokenizer = (
         AutoModelForSequenceClassification.from_pretrained(READER),
         AutoTokenizer.from_pretrained(READER),
     )
-    batches = [tokenizer(texts[start : start + 32], padding=True, return_tensors="pt") for start in range(0, TEXTS, 32)]
+    batches = [
+        tokenizer(texts[start : start + 32].tolist(), padding=True, return_tensors="pt")
+        for start in range(0, TEXTS, 32)
+    ]
     spec = GateSpec(before=f"hf:{READER}", after=f"hf:{READER}", old=folder / "reviews.csv", device="cpu")
     gated, bare = side_by_side(lambda: run_gate(spec), lambda: [network(**batch) for batch in 2 * batches], rounds=1)
     return Comparison(f"gating two DistilBERT on {TEXTS} reviews", gated, "their forward passes", bare)

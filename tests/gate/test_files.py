@@ -189,6 +189,7 @@ SAVED = {
     "indexed.csv": lambda frame, path: frame.to_csv(path, na_rep="NA"),
     "european.csv": lambda frame, path: frame.rename(columns=str.upper).to_csv(path, sep=";", decimal=",", index=False),
     "titled.csv": lambda frame, path: Path(path).write_text("Customers\n\n" + frame.to_csv(index=False) + "\n\n"),
+    "spaced.csv": lambda frame, path: Path(path).write_text(frame.to_csv(index=False).replace(",", ", ")),
     "test.parquet": lambda frame, path: frame.astype({"country": "category"}).to_parquet(path),
     "test.xlsx": lambda frame, path: frame.to_excel(path, index=False),
 }
@@ -214,6 +215,13 @@ def test_spaces_in_a_category_reach_the_model(table, judged):
     write_loader(model := table_pipeline().fit(x, y))
     x.assign(label=y).to_csv("test.csv", index=False)
     assert judged("load.py:load", "load.py:load", "test.csv")["old_accuracy"]["before"] == model.score(x, y)
+
+
+def test_a_cell_that_makes_a_column_text_is_named(table, refusal):
+    model, x, y = table
+    write_loader(model)
+    x.assign(label=y, spend=x.spend.astype(object).mask(x.index == 1500, "#VALUE!")).to_csv("test.csv", index=False)
+    assert "the column 'spend' is text, as it holds '#VALUE!'" in refusal("load.py:load", "load.py:load", "test.csv")
 
 
 def test_an_onnx_pipeline_gets_each_column(table, judged):

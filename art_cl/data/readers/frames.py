@@ -1,15 +1,18 @@
 """A table as `pandas.read_csv` would give it, for a model that has its own way with categories and gaps."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from art_cl.data.limits import Allowance
 from art_cl.data.readers import Read, Reading
-from art_cl.data.readers.cells import Column, holds_plain_numbers, is_gap, with_gaps_as_zero
+from art_cl.data.readers.cells import Column, holds_plain_numbers, is_gap, looks_numeric, with_gaps_as_zero
 from art_cl.data.readers.grid import as_cells, as_texts, fold
 from art_cl.data.readers.tables import LabelledTable, joined, numbers_in
 from art_cl.data.split import Split, objects
@@ -24,6 +27,24 @@ def read_frames(files: dict[str, Path], reading: Reading) -> Read:
     task = joined(tables, _samples)
     first = next(iter(tables.values()))
     return Read([task], [f"Read as {first.grid.form}. Label: {first.label!r}."])
+
+
+def why_texts(frame: pd.DataFrame) -> Iterator[str]:
+    """For each column of text that is mostly numbers, the cell that makes it text."""
+    for heading, column in frame.select_dtypes(exclude=["number", "bool", "datetime", "category"]).items():
+        cells = column.dropna().astype(str)
+        is_number = cells.str.fullmatch(r"\s*[-+]?[\d.,]+\s*", flags=re.ASCII)
+        if len(cells) and (is_number.mean() > 0.5 or looks_numeric(pa.array(cells.tolist()))) and not is_number.all():
+            yield f"the column {heading!r} is text, as it holds {cells[~is_number].iloc[0][:30]!r}"
+
+
+def trimmed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the spaces around its texts."""
+    frame = frame.copy()
+    for place, (_, column) in enumerate(frame.items()):
+        if pd.api.types.infer_dtype(column) == "string":
+            frame.isetitem(place, column.str.strip())
+    return frame
 
 
 def _samples(table: LabelledTable) -> Split:

@@ -1,7 +1,7 @@
 """The samples that a gate has: the user's test set, and perhaps the batch and some trusted ones."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -84,6 +84,11 @@ class Evidence:
             trusted=None if trusted is None else _like(trusted, test, "The training part"),
             notes=tuple(notes),
         )
+
+    def with_x(self, change: Callable[[Any], Any]) -> Self:
+        """With all its samples changed alike."""
+        splits = {name: one.with_x(change) for name, one in vars(self).items() if isinstance(one, Split)}
+        return replace(self, **splits, trusted=None if self.trusted is None else change(self.trusted))  # type: ignore[arg-type]
 
     def describe(self) -> DataFacts:
         """The fingerprint covers the labels, since the samples may be files on disk, or absent."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from art_cl.data.labels import indices_of
 from art_cl.data.readers import some
-from art_cl.data.split import taken
+from art_cl.data.readers.frames import trimmed, why_texts
+from art_cl.data.split import Split, kind_of, taken
 from art_cl.errors import InputError
 from art_cl.evaluation.outputs import Key, Outputs
 from art_cl.evaluation.sanity import Alternative, Trial, balanced_indices
@@ -44,6 +45,25 @@ class Pair:
             raise InputError("The test set has labels but no samples, so both models must be stored predictions.")
         return cls(spec, evidence, [one.in_batches_of(spec.batch_size) for one in predictors], list(evidence.classes))
 
+    def with_spaces_settled(self) -> Self:
+        """A file's `a, b` may mean `b` or ` b`, as the model was trained. Only its answers can tell which."""
+        evidence = self.evidence
+        few = evidence.test.take(balanced_indices(evidence.test.y))
+        if not self.can_run or kind_of(few.x) != "table" or trimmed(few.x).equals(few.x):
+            return self
+
+        def accuracy(samples: Split) -> float:
+            try:
+                before, _ = replace(self, evidence=replace(evidence, test=samples)).answers_to_test_set(silent)
+            except InputError:
+                return 0.0
+            return float(np.mean(before == samples.y))
+
+        if accuracy(few.with_x(trimmed)) <= accuracy(few):
+            return self
+        note = "The spaces around texts were left out, as the earlier model does better without them."
+        return replace(self, evidence=replace(evidence.with_x(trimmed), notes=(*evidence.notes, note)))
+
     @property
     def can_run(self) -> bool:
         """Whether both can answer further samples."""
@@ -55,7 +75,12 @@ class Pair:
         tried = balanced_indices(test.y)
         others = np.flatnonzero(np.bincount(tried, minlength=len(test)) == 0)
         meter = Meter.within(tick, len(test))
-        outputs = outputs_of(self.predictors, test.x, tried, meter.begin("", len(tried)))
+        try:
+            outputs = outputs_of(self.predictors, test.x, tried, meter.begin("", len(tried)))
+        except InputError as error:
+            for cause in why_texts(test.x) if kind_of(test.x) == "table" else ():
+                raise InputError(f"{str(error).removesuffix('.')}; {cause}.") from error
+            raise
         self.keys = self._keys([one.stored or own for one, own in zip(self.predictors, outputs, strict=True)])
         self._check_earlier_model(outputs, tried)
         if len(others):

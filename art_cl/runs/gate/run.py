@@ -100,9 +100,10 @@ def _check(spec: GateSpec, out: str | Path | None) -> None:
 
 
 def _judged(spec: GateSpec, evidence: Evidence, out: str | Path | None, progress: Progress) -> Result:
-    test, batch = evidence.test, evidence.batch
-    check_groups([test], evidence.classes, spec.protect)
+    check_groups([evidence.test], evidence.classes, spec.protect)
     pair = Pair.of(spec, evidence)
+    pair = pair.with_spaces_settled() if spec.old else pair
+    evidence, test, batch = pair.evidence, pair.evidence.test, pair.evidence.batch
     # Beside stored predictions, a table's columns need not be all that tells its samples apart.
     has_samples = not all(one.stored for one in pair.predictors)
     counted = independent_samples(test.x, evidence.trusted) if has_samples else np.arange(len(test))
