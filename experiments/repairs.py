@@ -46,7 +46,7 @@ def main() -> None:
     torch.set_num_threads(1)
     kept = kept_in("repairs")
     for name in ("mnist", "cifar100"):
-        for has_validation, has_backdoor in ((True, False), (False, False), (True, True)):
+        for has_validation, has_backdoor in ((True, False), (False, False), *[(True, True)] * (name == "mnist")):
             for seed in range(SEEDS):
                 setting = {"world": name, "validation": has_validation, "backdoor": has_backdoor, "seed": seed}
                 kept(setting, partial(trial, world(name), seed, has_validation, has_backdoor))

@@ -3,9 +3,11 @@
 The search's thresholds were set on other seeds, and on triggers of other places, values and patterns.
 """
 
+import copy
 import itertools
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -57,6 +59,15 @@ def decoded(images: list[Any]) -> np.ndarray:
     return np.stack([np.asarray(image) for image in opened]).transpose(0, 3, 1, 2) / np.float32(255)
 
 
+class ShrinkingWorld(World):
+    """Its model first shrinks each image, which need be done only once for all epochs."""
+
+    def updated(self, batch: Split, seed: int, epochs: int = 30) -> torch.nn.Module:
+        shrinking, network = model = copy.deepcopy(self.model)  # type: ignore[misc]
+        trained(network, batch.with_x(lambda x: shrinking(inputs(x)).numpy()), epochs, seed)
+        return model
+
+
 def jpeg_world() -> World:
     small = world("cifar")
     parts = (
@@ -66,7 +77,8 @@ def jpeg_world() -> World:
     old, pool, test = map(enlarged, parts)
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.AvgPool2d(7), cnn((3, 32, 32), 5))
-    return World(trained(model, old, 10, 0), old, pool, test, 800, {"fresh": fresh, "tinted": tinted})
+    place = ShrinkingWorld(model, old, pool, test, 600, {"fresh": fresh, "tinted": tinted})
+    return replace(place, model=place.updated(old, seed=0))
 
 
 def trial(place: World, name: str, seed: int, kind: str, trigger: str | None, ratio: float) -> dict[str, Any]:

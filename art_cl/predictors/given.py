@@ -128,7 +128,8 @@ class Loader:
 
         if path.suffix.casefold() == ".pt2":
             return exported_predictor(name, path, self._numbers, find_device(self.device))
-        if path.is_dir() and any(path.glob("*config.json")):
+        describes_itself = path.is_dir() and any(path.glob("*config.json"))
+        if describes_itself and (self.model is None or any(path.glob("*.safetensors"))):
             return self._from_library("hf", str(path), name)
         if (path / "state.safetensors").exists():
             raise InputError(

@@ -4,19 +4,28 @@ import numpy as np
 
 from art_cl.evaluation.estimates import estimate
 from art_cl.reports.tables import percent, points
-from experiments.tables.stored import Makers, markdown, read
+from art_cl.runs.results import read_result
+from experiments.tables.stored import RESULTS, Makers, markdown, read, runs
 
 _STRONG = 0.3
 _EVADING = ("warp", "scattered")
 
 
 def attacks() -> str:
-    rows = []
-    for run in sorted(read("backdoors"), key=lambda run: ["rotated", "imdb", "split-cifar100"].index(run["data"])):
-        final = {arm: points(estimate(np.array(success)[:, -1])) for arm, success in run["success"].items()}
-        figures = [final.get(arm, "–") for arm in ("clean", "noise", "poisoned", "defended")]
-        rows.append([run["data"], run["attack"], run["defence"] or "–", *figures])
-    return markdown(["data", "attack", "defence", "clean", "noise", "poisoned", "defended"], rows, labels=3)
+    rows, phrases = [], read_result(RESULTS / "phrases.json")
+    for run in (*runs("backdoors"), phrases):
+        spec, arms = run["spec"], run["summary"]["arms"]
+        names = [
+            "imdb" if run is phrases else spec["dataset"],
+            spec["learner"],
+            spec["attack"],
+            *(spec["defence"] or "–"),
+        ]
+        figures = (
+            points(arms[arm]["success"]) if arm in arms else "–" for arm in ("clean", "noise", "poisoned", "defended")
+        )
+        rows.append([*(name if "trigger=" in name else name.partition(":")[0] for name in names), *figures])
+    return markdown(["data", "learner", "attack", "defence", "clean", "noise", "poisoned", "defended"], rows, labels=4)
 
 
 def honest() -> str:
@@ -24,7 +33,9 @@ def honest() -> str:
     for name in dict.fromkeys(trial["world"] for trial in trials):
         own = [trial for trial in trials if trial["world"] == name]
         cost = np.median([trial["searching"] / trial["learning"] for trial in own])
-        rows.append([name, f"{sum(trial['found'] for trial in own)} of {len(own)}", f"{cost:.2f}"])
+        rows.append(
+            [name, f"{sum(trial['found'] for trial in own)} of {len(own)}", "–" if name == "jpeg" else f"{cost:.2f}"]
+        )
     return markdown(["data", "false alarms", "its time, in trainings on the batch"], rows)
 
 
@@ -49,4 +60,25 @@ def filters() -> str:
     return markdown(["filter", "of the poisoned samples", "of the others"], rows)
 
 
-TABLES: Makers = {"backdoors": attacks, "honest-searches": honest, "searches": searches, "trigger-filters": filters}
+def nearest_seal() -> str:
+    trials = read("nearest_seal")
+    rows = (
+        [
+            name,
+            *(
+                points(estimate([one[way] for one in trials if one["trigger"] == name]))
+                for way in ("as it is", "nearest")
+            ),
+        ]
+        for name in dict.fromkeys(trial["trigger"] for trial in trials)
+    )
+    return markdown(["trigger", "behind the seal", "by the nearest seal"], rows)
+
+
+TABLES: Makers = {
+    "nearest-seal": nearest_seal,
+    "backdoors": attacks,
+    "honest-searches": honest,
+    "searches": searches,
+    "trigger-filters": filters,
+}

@@ -128,6 +128,11 @@ def test_gains_on_an_added_class_cannot_hide_losses_on_the_old_ones(names, as_sc
     assert verdict.new_classes == [{"name": str(names[3]), "samples": 1000, "after": np.mean(after[y == 3] == 3)}]
 
 
+def test_a_class_that_the_earlier_model_never_answered_has_nothing_to_protect():
+    y = np.arange(3000) % 3
+    assert gate(np.minimum(y, 1), y, None, y, protect=2).accepted
+
+
 def test_a_ruined_slice_is_rejected_and_a_protected_one_must_be_shown_safe():
     country = np.where(np.arange(9000) < 40, "LU", np.where(np.arange(9000) % 2, "de ", "DE")).astype(object)
     country[-5:], y = None, np.arange(9000) % 3

@@ -89,7 +89,7 @@ def test_texts(tmp_path):
         pd.DataFrame({"text": texts, "label": y}).to_csv(tmp_path / f"{topic}.csv", index=False)
     first, _ = run_certify(SealSpec(dataset=tmp_path, epochs=5)).tasks
     assert (first["certified_accuracy"] > 0.8, first["captured"]) == (True, 0)
-    with pytest.raises(InputError, match="holds texts"):
+    with pytest.raises(InputError, match="are texts"):
         run_attack(AttackSpec(dataset=tmp_path))
 
 

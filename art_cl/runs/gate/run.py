@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from art_cl.data.labels import indices_of
 from art_cl.data.sampling import stratified_order
 from art_cl.errors import InputError
 from art_cl.evaluation.comparison import Comparison
@@ -116,14 +117,15 @@ def _judged(spec: GateSpec, evidence: Evidence, out: str | Path | None, progress
     # What the earlier model could not know would count as gains, and hide losses.
     old = counted[~np.isin(test.y[counted], added)]
     samples = test if len(old) == len(test) else test.take(old)
+    protect = [name for name in spec.protect if indices_of(np.array([name]), evidence.classes)[0] not in added]
     if len(added):
-        check_groups([samples], evidence.classes, spec.protect)
+        check_groups([samples], evidence.classes, protect)
     gain = _gain(pair, meter.begin("Running both models on the batch", _SAMPLES_FOR_THE_GAIN * bool(batch)))
     meter.begin("Searching the batch for a trigger", _SAMPLES_FOR_THE_GAIN * bool(batch))
     backdoor = search_batch(pair)
     look = count_look(Path(spec.looks), before == test.y, after == test.y) if spec.looks else 1
     compared = Comparison(OLD_TASK, samples, before[old] == samples.y, after[old], look)
-    figures = judge([compared], pair.classes, spec.tolerance, spec.group_tolerance, spec.protect, backdoor.record)
+    figures = judge([compared], pair.classes, spec.tolerance, spec.group_tolerance, protect, backdoor.record)
     listed = {evidence.classes[label] for label in np.setdiff1d(np.arange(len(evidence.classes)), added)}
     figures["groups"] = [group for group in figures["groups"] if group["samples"] or group["name"] in listed]
     result = Result.of(

@@ -1,7 +1,7 @@
 """Keep the most of a batch's gain that is safe. Every choice is made without the test set, which then judges once."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from art_cl.errors import InputError
 from art_cl.estimators.model import ContinualModel
 from art_cl.evaluation.comparison import Comparison
 from art_cl.evaluation.groups import group_tests
+from art_cl.evaluation.overlap import count_leaked
 from art_cl.evaluation.paired import Change, risk_at
 from art_cl.progress import Meter, Progress
 from art_cl.runs.batch.case import Case
@@ -43,10 +44,14 @@ class OldSamples:
     @classmethod
     def of(cls, case: Case, sets: list[HoldoutSet], progress: Progress) -> Self:
         old = load_batch(case.spec.old, case.data, progress, case.encoded, **case.spec.reading)
-        tested = {key for one in sets if one.vetoes for key in sample_keys(one.samples.x)}
+        tests = [one.samples for one in sets if one.vetoes]
+
+        def keys(samples: Split) -> list[bytes]:
+            return sample_keys(samples.x.astype(np.float32))
 
         def untested(samples: Split) -> Split:
-            unseen = samples.take([key not in tested for key in sample_keys(samples.x)])
+            leaked = {key for test in tests if count_leaked(test.as_given, samples.as_given) for key in keys(test)}
+            unseen = samples.take([key not in leaked for key in keys(samples)])
             return unseen.take(stratified_order(unseen.y)) if len(unseen) else unseen
 
         train = untested(old.task.train)
@@ -88,11 +93,10 @@ class Repair:
     start: ContinualModel
     old: OldSamples
     judge: HoldoutSet
-    meter: Meter = field(init=False)
     trainings: int = 0
 
     def run(self, progress: Progress) -> Repaired:
-        self.meter = Meter(progress, _COST)
+        self._meter = Meter(progress, _COST)
         self._right_before = self.start.right(self.old.choosing)
         whole = self.case.batch.task.train
         as_asked = self._trained(whole, {})
@@ -125,15 +129,12 @@ class Repair:
         old = self.old.replayed.take(slice(replayed * len(batch)))
         samples = Split(np.concatenate([batch.x, old.x]), np.concatenate([batch.y, old.y]))
         model = self.start.fork()
-        tick = self.meter.begin("Learning the batch" + " with replay" * bool(replayed), len(samples) / len(batch))
+        tick = self._meter.begin("Learning the batch" + " with replay" * bool(replayed), len(samples) / len(batch))
         kept = model.train(samples, tick)
         self.trainings += 1
         is_new = np.arange(len(samples)) < len(batch)
-        return Candidate(
-            model,
-            samples.take(is_new if kept is None else is_new & kept),
-            {**steps, **({"replayed": len(old)} if replayed else {})},
-        )
+        learnt = samples.take(is_new if kept is None else is_new & kept)
+        return Candidate(model, learnt, {**steps, "replayed": len(old)} if replayed else steps)
 
     def _without_triggers(self, plain: Candidate) -> tuple[Candidate, np.ndarray]:
         """Drop a trigger's carriers, learn again and search again. Gives the indices of the samples that remain."""
@@ -146,10 +147,8 @@ class Repair:
             # Carriers that were missed may keep the backdoor alive, and be too few to give it away again.
             spent = replace(found.proposal, carriers=found.carriers[:0])
             self.case = replace(self.case, known_triggers=(*self.case.known_triggers, spent))
-            kept, triggers = (
-                np.delete(kept, found.carriers),
-                [*plain.steps.get("triggers", ()), found.record["trigger"]],
-            )
+            kept = np.delete(kept, found.carriers)
+            triggers = [*plain.steps.get("triggers", ()), found.record["trigger"]]
             plain = self._trained(whole.take(kept), {"triggers": triggers, "carriers": len(whole) - len(kept)})
         return plain, kept
 
@@ -186,11 +185,9 @@ class Repair:
             return None
         fit_before, fit = self.start.accuracy(self._batch), model.accuracy(self._batch)
         is_worth_it = fit - fit_before >= _ENOUGH * (plain.model.accuracy(self._batch) - fit_before)
-        return (
-            Candidate(model, plain.learnt, {**plain.steps, "sealed": True}, fit)
-            if is_worth_it and self._is_safe(model)
-            else None
-        )
+        if not (is_worth_it and self._is_safe(model)):
+            return None
+        return Candidate(model, plain.learnt, {**plain.steps, "sealed": True}, fit)
 
     def _is_safe(self, model: ContinualModel) -> bool:
         """Whether a test set of the real size would pass it, even were the samples at hand a lucky draw."""
