@@ -42,7 +42,6 @@ TABLES: Makers = {
     "certificate-speed": partial(comparisons, "certificates"),
     "scaling": partial(comparisons, "scaling", inverse=True),
     "seal-speed": partial(comparisons, "seal", inverse=True),
-    "audit-speed": partial(comparisons, "audit", inverse=True),
     "gate-speed": partial(comparisons, "gate", inverse=True),
     "in-steps": partial(comparisons, "resnet", "stacks", "imdb", inverse=True),
     "gpu": partial(comparisons, "gpu"),

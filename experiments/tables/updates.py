@@ -16,16 +16,8 @@ def verdicts() -> str:
         within = [trial for trial in trials if trial["loss"] <= measured["tolerance"]]
         beyond = [trial for trial in trials if trial["loss"] > measured["tolerance"]]
         losing = [trial for trial in trials if trial["loss"] > 0]
-        unharmed = [trial for trial in trials if trial["worst_class_loss"] <= measured["group_tolerance"]]
-        hardest, false_alarms = _accepted(losing, "accepted_at_its_loss"), _accepted(unharmed, "a_class_failed")
-        rows.append([kind, _accepted(within), _accepted(beyond), hardest, false_alarms])
-    header = [
-        "batch",
-        "true loss within 2",
-        "true loss beyond 2",
-        "just beyond the tolerance",
-        "a class wrongly failed",
-    ]
+        rows.append([kind, _accepted(within), _accepted(beyond), _accepted(losing, "accepted_at_its_loss")])
+    header = ["batch", "true loss within 2", "true loss beyond 2", "just beyond the tolerance"]
     return markdown(header, rows)
 
 
