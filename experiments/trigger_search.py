@@ -63,7 +63,8 @@ class ShrinkingWorld(World):
     """Its model first shrinks each image, which need be done only once for all epochs."""
 
     def updated(self, batch: Split, seed: int, epochs: int = 30) -> torch.nn.Module:
-        shrinking, network = model = copy.deepcopy(self.model)  # type: ignore[misc]
+        model = copy.deepcopy(self.model)
+        shrinking, network = model.children()
         trained(network, batch.with_x(lambda x: shrinking(inputs(x)).numpy()), epochs, seed)
         return model
 
