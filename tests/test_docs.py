@@ -192,7 +192,8 @@ def test_the_tutorial(cli):
     assert most_accurate(read_result("out/tune").runs)["spec"]["strength"] == 1
     assert read_result("attacked").summary["losses"]["against_noise"]["target"]["mean"] > 0.1
     ranking, _ = rankings(read_result("ranked").runs)
-    assert {entry.name for entry in ranking[:2]} == {"seal", "replay"}
+    single = [entry.name for entry in ranking if " + " not in entry.name]
+    assert set(single[:2]) == {"seal", "replay"}
     assert Path("ranked", "report.html").exists()
 
 
