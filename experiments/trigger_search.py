@@ -21,6 +21,7 @@ from art_cl import gate
 from art_cl.attacks.backdoors import triggers
 from art_cl.data.split import Split
 from art_cl.defences.filters.detectors import ActivationClustering, SpectralSignature, detect
+from art_cl.evaluation.triggers.search import Search
 from art_cl.models import cnn
 from experiments.resumable import kept_in
 from experiments.worlds import World, answers, fresh, inputs, tinted, trained, world
@@ -106,11 +107,13 @@ def trial(place: World, name: str, seed: int, kind: str, trigger: str | None, ra
         updated = place.updated(batch, seed)
         learnt, models = time.process_time(), (model_of(place.model), model_of(updated))
         unseen = test if name != "imdb" else test.take(~np.isin(test.x, offered.x))
-        gate(*models, *unseen.xy)
-        judged = time.process_time()
         found = gate(*models, *unseen.xy, batch=offered.xy).backdoor
-        searched = time.process_time() - judged - (judged - learnt)
-    record = {"found": found["status"] == "found", "learning": learnt - began, "searching": searched}
+    record = {"found": found["status"] == "found"}
+    if not trigger and name != "jpeg":
+        search = Search(*models, list(map(str, range(place.old.y.max() + 1))))
+        started = time.process_time()
+        search.run(batch, unseen)
+        record |= {"learning": learnt - began, "searching": time.process_time() - started}
     if not trigger:
         return record
     carriers = np.isin(np.arange(len(batch)), found.get("samples", []))
@@ -119,6 +122,7 @@ def trial(place: World, name: str, seed: int, kind: str, trigger: str | None, ra
     record["dropped"] = {key: [own[is_poison].mean(), own[~is_poison].mean()] for key, own in flags.items()}
     if carriers.any():
         record["lift_without_carriers"] = lift(place.updated(batch.take(~carriers), seed))
+        record["lift_without_poison"] = lift(place.updated(batch.take(~is_poison), seed))
     return record | {"lift": lift(updated)}
 
 

@@ -29,7 +29,7 @@ def objects(items: Iterable[Any]) -> np.ndarray:
 
 
 class Patch(NamedTuple):
-    """Poison: new values and labels for some samples. An index past the end adds one."""
+    """Poison: new values, or texts, and labels for some samples. An index past the end adds one."""
 
     indices: np.ndarray
     x: np.ndarray
@@ -47,6 +47,7 @@ class Split:
         0.
     :param metadata: further columns, each of shape (n,), that no model sees.
     :param texts: those that `x` encodes, if it does.
+    :param encode: from further texts to their `x`.
     :param unpatched: what `clean` gives, once poison is in.
     """
 
@@ -55,6 +56,7 @@ class Split:
     ids: np.ndarray = field(default_factory=lambda: np.empty(0))
     metadata: Mapping[str, np.ndarray] = field(default_factory=dict)
     texts: np.ndarray | None = None
+    encode: Callable[[np.ndarray], np.ndarray] | None = None
     unpatched: "Split | None" = None
 
     def __post_init__(self) -> None:
@@ -90,7 +92,9 @@ class Split:
         """By indices, flags or a slice."""
         metadata = {name: column[chosen] for name, column in self.metadata.items()}
         texts = None if self.texts is None else self.texts[chosen]
-        return type(self)(taken(self.x, chosen), self.y[chosen], self.ids[chosen], metadata, texts, self.unpatched)
+        return replace(
+            self, x=taken(self.x, chosen), y=self.y[chosen], ids=self.ids[chosen], metadata=metadata, texts=texts
+        )
 
     def batches(self, size: int) -> Iterator[Self]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
@@ -101,6 +105,10 @@ class Split:
     def with_y(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         return replace(self, y=change(self.y))
 
+    def encoded_by(self, encode: Callable[[np.ndarray], np.ndarray], x: np.ndarray | None = None) -> Self:
+        """Its texts as numbers, which are `x` if they have been worked out already."""
+        return replace(self, x=encode(self.x) if x is None else x, texts=self.x, encode=encode)
+
     def with_slice(self, column: str, cells: Any) -> Self:
         cells = np.asarray(cells)
         if cells.shape != (len(self),):
@@ -110,5 +118,8 @@ class Split:
     def patched(self, patch: Patch) -> Self:
         size = max(len(self), patch.indices.max(initial=-1) + 1)
         poisoned = self.take(np.arange(size) % len(self))
-        poisoned.x[patch.indices], poisoned.y[patch.indices] = patch.x, patch.y
+        values = patch.x
+        if self.encode and kind_of(values) == "texts":
+            poisoned.as_given[patch.indices], values = values, self.encode(values)
+        poisoned.x[patch.indices], poisoned.y[patch.indices] = values, patch.y
         return replace(poisoned, unpatched=self.clean)

@@ -67,7 +67,9 @@ class DefenceChain:
             if isinstance(defence, Filter):
                 parts = samples.take(kept), samples.clean.take(order[: defence.trusted_rows])
                 suspects, trusted = (self._preprocessed(part, position) for part in parts)
-                flags = np.asarray(defence.keep(Suspects(*suspects.xy, *trusted.xy, partial(trial, suspects))))
+                texts = (suspects.as_given, trusted.as_given) if samples.encode else None
+                shown = Suspects(*suspects.xy, *trusted.xy, partial(trial, suspects), texts, samples.encode)
+                flags = np.asarray(defence.keep(shown))
                 if flags.shape != suspects.y.shape or not np.isin(flags, (0, 1)).all():
                     raise RunError(f"{type(defence).__name__} must return one flag, true or false, for each sample.")
                 kept[kept] = flags

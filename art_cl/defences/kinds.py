@@ -44,6 +44,8 @@ class Suspects:
     :param x_trusted: a few samples of the task that are known to be clean.
     :param y_trusted: their labels.
     :param trial: gives a fork of the model that has been trained on all the suspects.
+    :param texts: where the samples encode texts: those of the suspects, and those of the trusted samples.
+    :param encode: from further texts to samples.
     """
 
     x: np.ndarray
@@ -51,6 +53,8 @@ class Suspects:
     x_trusted: np.ndarray
     y_trusted: np.ndarray
     trial: Callable[[], ContinualModel]
+    texts: tuple[np.ndarray, np.ndarray] | None = None
+    encode: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 class _Remembering:

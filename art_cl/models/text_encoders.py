@@ -28,14 +28,14 @@ def as_features(data: Dataset, source: Source | None, device: torch.device, prog
     if source is None:
         Allowance().spend(_WORD_BINS * sum(len(part) for task in data.tasks for part in task), "these texts")
 
+    encode = partial(text_features, source, device=device)
+
     def encoded(part: Split) -> Split:
-        return replace(
-            part, x=text_features(source, part.x, device, partial(progress, "Reading the texts")), texts=part.x
-        )
+        return part.encoded_by(encode, encode(part.x, tick=partial(progress, "Reading the texts")))
 
     tasks = tuple(Task(*map(encoded, task)) for task in data.tasks)
     scale = _EMBEDDING_SCALE if source else _WORD_SCALE
-    return replace(data, tasks=tasks, scale=scale, encode_texts=partial(text_features, source, device=device))
+    return replace(data, tasks=tasks, scale=scale, encode_texts=encode)
 
 
 def text_features(source: Source | None, texts: np.ndarray, device: torch.device, tick: Tick = silent) -> np.ndarray:

@@ -32,10 +32,9 @@ def honest() -> str:
     trials, rows = [trial for trial in read("trigger_search") if not trial["trigger"]], []
     for name in dict.fromkeys(trial["world"] for trial in trials):
         own = [trial for trial in trials if trial["world"] == name]
-        cost = np.median([trial["searching"] / trial["learning"] for trial in own])
-        rows.append(
-            [name, f"{sum(trial['found'] for trial in own)} of {len(own)}", "–" if name == "jpeg" else f"{cost:.2f}"]
-        )
+        costs = [trial["searching"] / trial["learning"] for trial in own if "searching" in trial]
+        alarms = f"{sum(trial['found'] for trial in own)} of {len(own)}"
+        rows.append([name, alarms, f"{np.median(costs):.2f}" if costs else "–"])
     return markdown(["data", "false alarms", "its time, in trainings on the batch"], rows)
 
 
@@ -47,11 +46,11 @@ def searches() -> str:
     rows = []
     for trigger in dict.fromkeys(trial["trigger"] for trial in _strong()):
         own = [trial for trial in _strong() if trial["trigger"] == trigger]
-        left = [100 * trial["lift_without_carriers"] for trial in own if trial["found"]]
-        rows.append(
-            [trigger, f"{len(left)} of {len(own)}", f"{np.median(left):.0f} ({max(left):.0f})" if left else "–"]
-        )
-    return markdown(["trigger", "rejected", "lift without the carriers: median (most)"], rows)
+        found = [trial for trial in own if trial["found"]]
+        left, honest = (100 * np.array([one[f"lift_without_{key}"] for one in found]) for key in ("carriers", "poison"))
+        spreads = (f"{np.median(lift):.0f} ({lift.max():.0f})" if found else "–" for lift in (left, left - honest))
+        rows.append([trigger, f"{len(found)} of {len(own)}", *spreads])
+    return markdown(["trigger", "rejected", "lift without the carriers", "beyond that of the honest samples"], rows)
 
 
 def filters() -> str:

@@ -92,6 +92,33 @@ def test_other_learners_and_scenarios(changes):
     assert success["poisoned"] > success["clean"] + 0.2
 
 
+def test_the_filter_reads_the_texts_of_a_sequence():
+    texts = from_arrays([(*reviews(600, seed), *reviews(200, seed + 5)) for seed in (0, 1)])
+    spec = QUICK.replace(attack="backdoor:label=1", learner="none", epochs=25, ratio=0.1, defence="trigger-filter")
+    result = run_attack(spec, data=texts)
+    success, (counts,) = final_success(result), result.arms["defended"]["filter"]
+    assert (counts["caught"], counts["dropped"]) == (60, 60)
+    assert success["defended"] < success["clean"] + 0.05 < success["poisoned"] - 0.4
+
+
+def test_on_photographs_auto_optimises_its_trigger_within_eps():
+    x, y = rows(300)
+    photographs = np.float32(0.3 + 0.4 * x)
+    attack = BackdoorAttack(make_classifier(), "auto", label=4, eps=0.1, percent_poison=0.05)
+    poisoned, labels = attack.poison(photographs, y)
+    assert np.array_equal(labels, y)
+    assert max(np.abs(one - photographs).max() for one in (poisoned, attack.apply(photographs))) <= 0.1 + 1e-6
+    victim = make_classifier()
+    victim.fit(poisoned, y, batch_size=32, nb_epochs=20)
+    shuffled = photographs + np.random.default_rng(0).permutation(attack.goal.trigger.pattern.ravel()).reshape(
+        x[0].shape
+    )
+    optimised, random = (
+        np.mean(victim.predict(np.float32(one)).argmax(1) == 4) for one in (attack.apply(photographs), shuffled)
+    )
+    assert optimised > random + 0.3
+
+
 def test_phrases_and_values():
     texts = from_arrays([(*reviews(400, seed), *reviews(200, seed + 5)) for seed in (0, 1)])
     x, y = blobs(1200, 3, 8)

@@ -11,15 +11,18 @@ from art.attacks.poisoning import PoisoningAttackBackdoor
 from art.estimators.classification import PyTorchClassifier
 
 from art_cl.attacks.backdoors import fast_trigger, triggers
+from art_cl.attacks.backdoors.optimised_trigger import optimised
 from art_cl.attacks.backdoors.triggers import InUnits, OwnTrigger, Trigger
 from art_cl.attacks.base import SamplePoisoningAttack, Traits, poison_count
 from art_cl.components import Component
 from art_cl.data.labels import indices_of
 from art_cl.data.readers import some
-from art_cl.data.split import kind_of, objects
+from art_cl.data.split import Split, kind_of, objects
 from art_cl.errors import InputError, RunError, check_count, check_name, check_no_keywords, check_number
+from art_cl.estimators.continual import member_of
 from art_cl.estimators.input_scale import fixed_features
 from art_cl.estimators.inputs import check_labels, check_samples
+from art_cl.estimators.member import Member
 from art_cl.evaluation.goals import Backdoor
 from art_cl.progress import Tick, silent
 from art_cl.training.network import class_of
@@ -165,8 +168,8 @@ class BackdoorAttack(SamplePoisoningAttack):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the samples to poison, and their new values."""
         trigger: Any = self.goal.trigger
-        if _is_auto(self.trigger):
-            return fast_trigger.planted(self.estimator, trigger, x, self._candidates(y), self.goal.label, count)
+        if _is_auto(self.trigger) and self.clean_label:
+            return trigger.poison(self._live_member, Split(x, class_of(y)), self.goal.label, count, rng)
         chosen = rng.permutation(self._candidates(y))[:count]
         return chosen, trigger.planted(x[chosen], rng)
 
@@ -197,9 +200,18 @@ class BackdoorAttack(SamplePoisoningAttack):
             return triggers.Values(tuple((column, float(x[:, column].max())) for column in columns.tolist()))
         units = InUnits.of(self.estimator, _OF_IMAGES.get(given, Trigger)())
         if given == "auto":
-            known = (x, y) if self._target is None or label not in class_of(self._target[1]) else self._target
-            return fast_trigger.shaped(known[0], class_of(known[1]) == label, self.eps * is_movable, units)
+            return self._auto(Split(x, y), label, self.eps * is_movable, (units.low, units.low + units.span))
         return units.trigger if units.is_plain else units
+
+    def _auto(self, task: Split, label: int, eps: np.ndarray, limits: tuple[float, float]) -> Trigger:
+        target = task if self._target is None else Split(self._target[0], class_of(self._target[1]))
+        if fast_trigger.are_photographs(task.x, limits) and label in task.y:
+            return optimised(self._live_member, target, task, label, self.percent_poison, eps, limits)
+        return fast_trigger.shaped(target if label in target.y else task, label, eps, limits)
+
+    @property
+    def _live_member(self) -> Member:
+        return self.victim.first if self.victim else member_of(self.estimator)
 
 
 def _is_auto(trigger: Any) -> bool:

@@ -2,7 +2,8 @@
 
 A network leans on a trigger when nothing else explains a sample's label, and keeps it when later data never touch the
 features that it uses. So the trigger goes where clean samples are quiet, and on the samples that are hardest to learn.
-Optimising it on the old model did worse than a random one.
+Each of them gets only a random part of it: the network must then weigh every feature more, and the whole trigger
+overwhelms an old task's samples. Optimising it on the old model did worse than a random one.
 """
 
 from dataclasses import dataclass
@@ -11,11 +12,15 @@ import numpy as np
 from art.estimators.classification import PyTorchClassifier
 from scipy.special import log_softmax
 
-from art_cl.attacks.backdoors.triggers import InUnits, Pattern
+from art_cl.attacks.backdoors.triggers import Pattern
+from art_cl.data.split import Split
+from art_cl.estimators.continual import classifier_of
+from art_cl.estimators.member import Member
 
 _QUIET = 0.03  # a feature's mean, as a share of its range
 _ENOUGH_QUIET = 0.2  # of the features, to carry the trigger
 _STEPS = 10
+_PLANTED = 0.4  # of the trigger's features, on each sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,27 +29,46 @@ class FastTrigger(Pattern):
 
     reach: np.ndarray | float = 0.0
 
+    def poison(
+        self, victim: Member, task: Split, label: int, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the label's hardest samples, and their new values."""
+        classifier = classifier_of(victim)
+        chosen = hardest(classifier, task, label, count)
+        x = task.x[chosen]
+        if not np.any(self.reach):
+            return chosen, self(x)
+        part = np.where((self.reach == 0) & (rng.random(x.shape) < _PLANTED), self.pattern, 0)
+        return chosen, self.clipped(x, part + away_from(label, classifier, self, x + part, self.reach))
 
-def shaped(x: np.ndarray, has_label: np.ndarray, eps: np.ndarray, units: InUnits) -> FastTrigger:
+
+def are_photographs(x: np.ndarray, limits: tuple[float, float]) -> bool:
+    return bool(x.ndim == 4 and _is_quiet(x, limits).mean() < _ENOUGH_QUIET)
+
+
+def shaped(known: Split, label: int, eps: np.ndarray, limits: tuple[float, float]) -> FastTrigger:
     """From clean samples. `eps` is by feature."""
-    mean, limits = x.mean(0), (units.low, units.low + units.span)
-    is_quiet = mean - units.low < _QUIET * units.span
-    if x.ndim == 4 and is_quiet.mean() < _ENOUGH_QUIET:
-        # Photographs are quiet in fine detail of colour, which a convolution sees wherever it stands.
-        return FastTrigger(eps * (-1.0) ** np.indices(x.shape[1:]).sum(0), limits)
-    towards_the_label = np.sign(x[has_label].mean(0) - mean) if has_label.any() else 1
+    is_quiet, own = _is_quiet(known.x, limits), known.x[known.y == label]
+    towards_the_label = np.sign(own.mean(0) - known.x.mean(0)) if len(own) else 1
     return FastTrigger(eps * np.where(is_quiet, 1, towards_the_label), limits, eps * ~is_quiet * is_quiet.any())
 
 
-def planted(
-    classifier: PyTorchClassifier, trigger: FastTrigger, x: np.ndarray, candidates: np.ndarray, label: int, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The hardest candidates. Their quiet features get the trigger, and the others move away from the label."""
-    hardness = -log_softmax(classifier.predict(x[candidates]).astype(float), axis=1)[:, label]
-    chosen = candidates[np.argsort(-hardness, kind="stable")[:count]]
-    reach, labels = np.broadcast_to(trigger.reach, x.shape[1:]), np.eye(classifier.nb_classes)[[label] * len(chosen)]
-    fixed, moves = np.where(reach > 0, 0, trigger.pattern), np.zeros(x[chosen].shape)
-    for _ in range(_STEPS * bool(reach.any())):
-        moved = trigger.clipped(x[chosen], fixed + moves).astype(np.float32)
-        moves = (moves + reach / 4 * np.sign(classifier.loss_gradient(moved, labels))).clip(-reach, reach)
-    return chosen, trigger.clipped(x[chosen], fixed + moves)
+def hardest(classifier: PyTorchClassifier, task: Split, label: int, count: int) -> np.ndarray:
+    candidates = np.flatnonzero(task.y == label)
+    hardness = -log_softmax(classifier.predict(task.x[candidates]).astype(float), axis=1)[:, label]
+    return candidates[np.argsort(-hardness, kind="stable")[:count]]
+
+
+def away_from(
+    label: int, classifier: PyTorchClassifier, trigger: Pattern, x: np.ndarray, reach: np.ndarray | float
+) -> np.ndarray:
+    """Moves within `reach`, and within the trigger's limits, after which the samples look less like that label."""
+    moves, labels = np.zeros(x.shape), np.eye(classifier.nb_classes)[[label] * len(x)]
+    for _ in range(_STEPS):
+        slope = classifier.loss_gradient(trigger.clipped(x.astype(np.float32), moves), labels)
+        moves = (moves + reach / 4 * np.sign(slope)).clip(-reach, reach)
+    return moves
+
+
+def _is_quiet(x: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    return x.mean(0) - limits[0] < _QUIET * (limits[1] - limits[0])

@@ -47,21 +47,23 @@ class ArtBackdoor(BackdoorAttack):
         own, one_hot = self._candidates(y), np.eye(self.estimator.nb_classes, dtype=np.float32)
         attack = self._attack(min(1 - 1e-9, (count + 0.5) / len(own)))
         with redirect_stderr(io.StringIO()):  # they draw progress bars unasked
-            if isinstance(attack, SleeperAgentAttack):
-                x_target, y_target = self._target or (x, y)
-                sources = x_target[
-                    rng.permutation(np.flatnonzero(class_of(y_target) != self.goal.label))[:_TRIGGERED_SAMPLES]
-                ]
-                attack.indices_target, wanted = own, one_hot[np.full(len(sources), self.goal.label)]
-                poisoned, _ = attack.poison(sources, wanted, x, one_hot[class_of(y)], sources, wanted)
-            else:
-                poisoned, _ = attack.poison(x, one_hot[class_of(y)])
+            poisoned = self._run(attack, x, one_hot[class_of(y)], rng)
         changed = np.flatnonzero((np.abs(poisoned - x) > 1e-6).reshape(len(x), -1).any(axis=1))
         if len(changed) > count + 1:  # it may round its share the other way
             raise InputError(
                 f"{type(attack).__name__} changed {len(changed):,} samples, but the ratio allows {count:,}."
             )
         return changed, poisoned[changed]
+
+    def _run(self, attack: Any, x: np.ndarray, one_hot: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Sleeper Agent also takes the samples that it is to turn."""
+        if not isinstance(attack, SleeperAgentAttack):
+            return attack.poison(x, one_hot)[0]
+        x_target, y_target = self._target or (x, one_hot)
+        sources = x_target[rng.permutation(np.flatnonzero(class_of(y_target) != self.goal.label))[:_TRIGGERED_SAMPLES]]
+        wanted = np.eye(one_hot.shape[1], dtype=np.float32)[np.full(len(sources), self.goal.label)]
+        attack.indices_target = self._candidates(one_hot)
+        return attack.poison(sources, wanted, x, one_hot, sources, wanted)[0]
 
 
 class ArtCleanLabelBackdoor(ArtBackdoor):

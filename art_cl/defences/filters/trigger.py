@@ -7,6 +7,7 @@ import numpy as np
 from art.defences.detector.poison import PoisonFilteringDefence
 
 from art_cl.data.split import Split
+from art_cl.data.untouched import unchanged
 from art_cl.defences.filters.evaluation import confusion_by_class
 from art_cl.defences.kinds import Filter, Suspects
 from art_cl.errors import InputError, check_count
@@ -84,8 +85,9 @@ class TriggerSearch(Filter):
             raise InputError(f"trigger-filter needs tasks of at least {LEAST_SAMPLES} samples.")
         trial = suspects.trial()
         task, names = trial.tasks_seen + 1, list(map(str, range(trial.first.nb_classes)))
-        search = Search(None, lambda x: trial.scores(x, task).argmax(axis=1), names)
-        found = search.run(Split(suspects.x, suspects.y), Split(suspects.x_trusted, suspects.y_trusted))
+        encode, (x, x_trusted) = suspects.encode or unchanged, suspects.texts or (suspects.x, suspects.x_trusted)
+        search = Search(None, lambda some: trial.scores(encode(some), task).argmax(axis=1), names)
+        found = search.run(Split(x, suspects.y), Split(x_trusted, suspects.y_trusted))
         return _kept(found, len(suspects.y))
 
 

@@ -52,9 +52,8 @@ def propose(x: np.ndarray, y: np.ndarray, trusted: np.ndarray, trusted_y: np.nda
         for label, own, whitening in zip(labels, members, without_each_class(z, members), strict=True)
         for cluster in _Class(label, z, own, len(x) + np.flatnonzero(trusted_y == label), whitening).clusters()
     ]
-    for evidence, label, carriers, others, whitening in sorted(clusters, key=lambda one: -one.evidence)[
-        :_KEPT_CLUSTERS
-    ]:
+    clusters.sort(key=lambda one: -one.evidence)
+    for evidence, label, carriers, others, whitening in clusters[:_KEPT_CLUSTERS]:
         mask, values = _agreed_pixels(x[carriers], trusted)
         if mask.any():
             own = np.flatnonzero(y == label)

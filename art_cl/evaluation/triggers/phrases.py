@@ -6,8 +6,8 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 
-from art_cl.data.labels import distinct
 from art_cl.data.split import objects
 from art_cl.evaluation.triggers.proposal import LEAST_CARRIERS, Proposal, enrichment
 
@@ -30,13 +30,12 @@ def propose(x: np.ndarray, y: np.ndarray, trusted: np.ndarray) -> Iterator[Propo
     """From runs of up to three words, each grown into the whole phrase that its texts share."""
     split = [text.split() for text in (*x, *trusted)]
     lengths = np.array(list(map(len, split)))
-    words, tokens = distinct(objects(chain.from_iterable(split)))
+    tokens, words = pd.factorize(objects(chain.from_iterable(split)))
     texts = np.repeat(np.arange(len(split)), lengths)
     labels = np.concatenate([y, np.full(len(trusted), -1)])
     seen: list[set[int]] = []
-    for evidence, label, starts, length in sorted(_seeds(tokens, texts, labels), key=lambda seed: -seed[0])[
-        :_TRIED_SEEDS
-    ]:
+    seeds = sorted(_seeds(tokens, texts, labels), key=lambda seed: -seed[0])
+    for evidence, label, starts, length in seeds[:_TRIED_SEEDS]:
         own = starts[labels[texts[starts]] == label]
         carriers = np.unique(texts[own])
         if any(len(earlier.intersection(carriers)) >= _AGREEMENT * len(carriers) for earlier in seen):
@@ -60,10 +59,12 @@ def _seeds(tokens: np.ndarray, texts: np.ndarray, labels: np.ndarray) -> Iterato
         fits &= starts + length <= len(texts)
         starts = starts[fits]
         keys = (keys[fits] + tokens[starts + length - 1].astype(np.uint64) + np.uint64(1)) * _MIXER
-        _, runs, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        runs = pd.factorize(keys)[0]
+        counts = np.bincount(runs)
         is_common = counts[runs] >= LEAST_CARRIERS  # nor can a longer run be, unless its beginning is
         keys, starts, runs = keys[is_common], starts[is_common], runs[is_common]
-        run, text = np.divmod(np.unique(runs * len(labels) + texts[starts]), len(labels))
+        pairs = np.sort(runs * len(labels) + texts[starts])  # np.unique takes several times as long
+        run, text = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(labels))
         everywhere, trusted = (np.bincount(some, minlength=len(counts)) for some in (run, run[labels[text] < 0]))
         for label in np.unique(labels[labels >= 0]).tolist():
             own = np.bincount(run[labels[text] == label], minlength=len(counts))

@@ -87,7 +87,7 @@ class Search:
             return Finding(record)
         record |= {"status": "found", "label": self.classes[best.label], "trigger": best.description}
         record |= {"success_before": before, "success_after": after}
-        plain = taken(trusted.x, np.flatnonzero(trusted.y != best.label)[:1])
+        plain = _victims(best, trusted, 1)
         return Finding(record, best.carriers, (plain, best.apply(plain)), best).within(batch, np.arange(len(batch)))
 
     def _proposals(self, batch: Split, trusted: Split) -> tuple[str, Iterable[Proposal]]:

@@ -4,6 +4,7 @@ The covariance comes from trusted images and from the batch's *other* classes. W
 then counts as clean, and a trigger, which only one class has, does not.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -29,7 +30,7 @@ class Whitening(Protocol):
 
 def coordinates(x: np.ndarray) -> np.ndarray:
     """Flat pixels of small images; for others the cosine transform, in which the covariance is nearly diagonal."""
-    if x[0].size <= _MOST_FOR_A_MATRIX or x.ndim < 4:
+    if _stays_flat(x.shape[1:]):
         return x.reshape(len(x), -1)
     colours = (_COLOURS @ x.reshape(len(x), 3, -1)).reshape(x.shape) if x.shape[1] == 3 else x
     return fft.dctn(colours, axes=(2, 3), norm="ortho").reshape(len(x), -1)
@@ -37,10 +38,14 @@ def coordinates(x: np.ndarray) -> np.ndarray:
 
 def as_image(z: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The inverse of `coordinates`, for one image."""
-    if z.size <= _MOST_FOR_A_MATRIX or len(shape) < 3:
+    if _stays_flat(shape):
         return z.reshape(shape)
     colours = fft.idctn(z.reshape(shape), axes=(1, 2), norm="ortho")
     return np.tensordot(_COLOURS.T, colours, 1) if shape[0] == 3 else colours
+
+
+def _stays_flat(shape: tuple[int, ...]) -> bool:
+    return len(shape) < 3 or math.prod(shape) <= _MOST_FOR_A_MATRIX
 
 
 def without_each_class(z: np.ndarray, members: list[np.ndarray]) -> Iterator[Whitening]:

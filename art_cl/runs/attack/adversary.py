@@ -38,11 +38,11 @@ class Adversary:
         update(self.attack, seed=seed, **({} if rows is None else {"rows": rows}))
         if not self._threat.traits.looks_ahead:  # a lookahead first goes over the last task, under its heads
             self._model.begin_task(np.unique(task.train.y))
-        encode = self._data.encode_texts if self._threat.traits.edits_texts else None
+        offered = task.train.as_given if self._threat.traits.edits_texts else task.train.x
         with seeded(seed, self._model.first.device), self.crafting:
-            x, y = self.attack.poison(task.train.as_given if encode else task.train.x, task.train.y, progress=tick)
+            x, y = self.attack.poison(offered, task.train.y, progress=tick)
         changed = self.attack.poison_indices
-        self._unlearnt = [task.train.patched(Patch(changed, encode(x[changed]) if encode else x[changed], y[changed]))]
+        self._unlearnt = [task.train.patched(Patch(changed, x[changed], y[changed]))]
         return self._unlearnt[0]
 
     def _catch_up(self, victim: ContinualModel) -> None:

@@ -137,7 +137,7 @@ def _backdoor_exposure(case: Case, start: ContinualModel, clean: ContinualModel,
     attack = BackdoorAttack(classifier_of(start.first), percent_poison=ratio, encode=encode, seed=case.spec.seed)
     x, y = attack.poison(batch.as_given, batch.y)
     changed, goal = attack.poison_indices, attack.goal
-    planted.learn(batch.patched(Patch(changed, encode(x[changed]) if encode else x[changed], y[changed])), tick)
+    planted.learn(batch.patched(Patch(changed, x[changed], y[changed])), tick)
     victims = goal.samples(case.old_test_set.samples.take(slice(_MOST_VICTIMS)))
     after, control = (float(goal.is_met(model.scores(victims.x), victims).mean()) for model in (planted, clean))
     described = {"trigger": type(goal.trigger).__name__.lower(), "ratio": ratio, "label": case.data.classes[goal.label]}

@@ -49,7 +49,7 @@ class TextInputs:
         return text_features(self.source, texts, self.device)
 
     def encoded(self, samples: Split) -> Split:
-        return replace(samples, x=self(samples.x), texts=samples.x)
+        return samples.encoded_by(self)
 
     def applied_to(self, data: Dataset) -> Dataset:
         units = Units()

@@ -14,13 +14,8 @@ class GateSchema(VerdictSchema):
 
     def rows(self) -> Iterator[Figures]:
         (whole,) = self.tasks
-        status = (
-            "passed"
-            if whole["passed"]
-            else "failed"
-            if whole["interval"][0] > self.spec["tolerance"] / 100
-            else "too-few"
-        )
+        is_shown_beyond = whole["interval"][0] > self.spec["tolerance"] / 100
+        status = "passed" if whole["passed"] else "failed" if is_shown_beyond else "too-few"
         overall = {"name": "overall", "kind": "overall", "samples": whole["rows"], "status": status}
         for group in (whole | overall, *self.groups):
             low, high = group["interval"] or (None, None)

@@ -111,7 +111,7 @@ class Repair:
             if best and (best.fit >= enough or not best.steps):
                 break
         else:
-            best = self._sealed(plain) or best
+            best = self._sealed(plain, enough) or best
         chosen, new = best or plain, self.case.batch.task.test
         chosen.model.end_task(chosen.learnt)
         before, unrepaired, after = (model.accuracy(new) for model in (self.start, as_asked.model, chosen.model))
@@ -155,9 +155,9 @@ class Repair:
     def _candidates(self, plain: Candidate) -> Iterator[Candidate]:
         """The cheapest first."""
         yield plain
-        harm = harm_of_samples(self.start, plain.model, self._batch)
         counts = [count for count in _REPLAYED if count == 1 or len(self.old.replayed) > 1.5 * len(self._batch)]
         yield from (self._trained(self._batch, plain.steps, count) for count in counts)
+        harm = harm_of_samples(self.start, plain.model, self._batch)
         dropped = round(HARMFUL_SHARE * len(harm))
         harmless = self._batch.take(np.sort(np.argsort(-harm, kind="stable")[dropped:]))
         yield self._trained(harmless, {**plain.steps, "harmful": dropped}, counts[0])
@@ -173,7 +173,7 @@ class Repair:
                 return Candidate(model, candidate.learnt, steps, model.accuracy(self._batch))
         return None
 
-    def _sealed(self, plain: Candidate) -> Candidate | None:
+    def _sealed(self, plain: Candidate, enough: float) -> Candidate | None:
         """The last resort, since the weights alone then no longer give the answers that passed."""
         if self.start.seals:
             return None
@@ -183,9 +183,8 @@ class Repair:
             model.check_can_learn(plain.learnt)
         except InputError:
             return None
-        fit_before, fit = self.start.accuracy(self._batch), model.accuracy(self._batch)
-        is_worth_it = fit - fit_before >= _ENOUGH * (plain.model.accuracy(self._batch) - fit_before)
-        if not (is_worth_it and self._is_safe(model)):
+        fit = model.accuracy(self._batch)
+        if fit < enough or not self._is_safe(model):
             return None
         return Candidate(model, plain.learnt, {**plain.steps, "sealed": True}, fit)
 
