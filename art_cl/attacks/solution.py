@@ -136,7 +136,7 @@ class Solving:
 
     def _learnt_samples(self, x: Tensor, y: Tensor) -> Labelled:
         x, y = self._steps.for_training(self._network, x, y)
-        return self._unit(x), self._network.target(y)
+        return self._unit(x), self._head.rule.targets(self._network, x, y)
 
     def _unit(self, x: Tensor) -> Tensor:
         with self._network.evaluating():

@@ -21,6 +21,19 @@ def radii(answers: np.ndarray, fewest: np.ndarray, most: np.ndarray) -> np.ndarr
     return np.maximum(UNSURE, (lead - 1) // 2).astype(np.int64)
 
 
+def radii_by_rank(answers: np.ndarray, ranked: np.ndarray, k: int, slack: float) -> np.ndarray:
+    """For the k-th neighbour, from each class's 2k highest similarities, shape (n, classes, 2k), highest first.
+
+    Removing i of the answer's samples brings its (k + i)-th to the k-th rank, and adding j to a rival its (k − j)-th.
+    The radius is one less than the least i + j at which the rival may draw level. With k, any label can.
+    """
+    samples = np.arange(len(answers))
+    own, rivals = ranked[samples, answers, k - 1 :] - 2 * slack, ranked[..., :k].copy()
+    rivals[samples, answers] = -np.inf
+    level = np.array([np.searchsorted(-best, -one, "right") for best, one in zip(rivals.max(1), own, strict=True)])
+    return (np.arange(k + 1) + k - level).min(axis=1).clip(max=k) - 1
+
+
 def median_radius(radius: np.ndarray) -> int | None:
     """The most poison under which half of the samples are certified, with `UNSURE` for each wrong answer."""
     median = int(np.sort(radius)[len(radius) // 2])

@@ -17,6 +17,7 @@ BUILT_IN = {
         "ridge": "art_cl.learners:Ridge",
         "prototypes": "art_cl.learners:Prototypes",
         "knn": "art_cl.learners:KNN",
+        "kth-neighbour": "art_cl.learners:KthNeighbour",
         "none": "art_cl.learners:FineTuning",
     },
     "attack": {

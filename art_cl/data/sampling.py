@@ -1,6 +1,7 @@
 """Seeded, stratified splits. Copies of a sample stay on one side, or a model that memorises would score well."""
 
 import hashlib
+import zlib
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,14 @@ def sample_keys(x: Any) -> list[bytes]:
     else:
         contents = ((row + 0.0).tobytes() for row in x)  # the sum turns −0 into 0
     return [hashlib.sha1(content, usedforsecurity=False).digest() for content in contents]
+
+
+def parts_of(x: np.ndarray, count: int) -> np.ndarray:
+    """Each sample's part of a partition, by a hash that is the same in any dtype.
+
+    ART's default, the whole part of a sample's sum, puts samples of few features all in one part.
+    """
+    return np.array([zlib.crc32((sample.astype(np.float32) + 0).tobytes()) % count for sample in x])
 
 
 def count_copies(x: Any, among: Any) -> int:

@@ -43,9 +43,13 @@ def defended_model(
                 "a postprocessor, a trainer, a Filter, or one of ART's detectors of poison."
             )
     partition, trainer, seals = (_only(defences, kind) for kind in (Partition, Trainer, Seals))
-    seeds = [seed, *(derive_seed(seed, "member", i) for i in range(1, partition.ensemble_size if partition else 1))]
     steps = {"preprocessing_defences": Preprocessor, "postprocessing_defences": Postprocessor}
-    classifiers = [make(own, **{name: _all(defences, kind) for name, kind in steps.items()}) for own in seeds]
+    make = partial(make, **{name: _all(defences, kind) for name, kind in steps.items()})
+    classifiers = [make(seed)]
+    if partition and (ensemble := partition.as_one_learner(classifiers[0].continual.first)):
+        classifiers[0].set_params(learner=ensemble)
+    elif partition:
+        classifiers += [make(derive_seed(seed, "member", place)) for place in range(1, partition.ensemble_size)]
     if trainer:
         trainer.check(classifiers[0], recipe)
     members = [classifier.continual.first for classifier in classifiers]

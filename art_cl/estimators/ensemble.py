@@ -1,6 +1,5 @@
 """Deep partition aggregation (Levine and Feizi, 2021): a hash gives each sample to one member, and the members vote."""
 
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,11 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from art_cl.training.anatomy import scores_of
-
-
-def parts_of(x: np.ndarray, count: int) -> np.ndarray:
-    """ART's default, the whole part of a sample's sum, puts samples of few features all in one part."""
-    return np.array([zlib.crc32((sample.astype(np.float32) + 0).tobytes()) % count for sample in x])  # in any dtype
 
 
 def votes_of(answers: Sequence[np.ndarray], nb_classes: int) -> np.ndarray:

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from art_cl.data.sampling import parts_of
 from art_cl.data.split import Split
 from art_cl.errors import RunError
 from art_cl.estimators.defended import Chain, SealSet
-from art_cl.estimators.ensemble import parts_of, votes_of
+from art_cl.estimators.ensemble import votes_of
 from art_cl.estimators.member import Member
 from art_cl.evaluation.goals import right
 from art_cl.progress import Meter, Tick, silent

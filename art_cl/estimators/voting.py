@@ -3,14 +3,16 @@
 import numpy as np
 import torch
 
-from art_cl.certificates.votes import radii
+from art_cl.certificates.votes import UNSURE, radii, radii_by_rank
+from art_cl.data.split import Split
 from art_cl.errors import InputError
 from art_cl.estimators.ensemble import votes_of
 from art_cl.estimators.independence import TIE, check_independent, tolerance
 from art_cl.estimators.member import Member
 from art_cl.estimators.model import ContinualModel
-from art_cl.learners.closed_form import solved_head
-from art_cl.learners.knn import KNN
+from art_cl.evaluation.goals import Goal
+from art_cl.learners import KNN, KthNeighbour
+from art_cl.learners.closed_form import Vote, solved_head
 from art_cl.training.batches import SAMPLES_AT_ONCE
 
 _COSINE_SLACK = TIE / 4  # a thousand times float32's rounding
@@ -20,7 +22,7 @@ def check_can_certify(model: ContinualModel) -> None:
     """For before any training."""
     member, steps = model.first, model.first.preprocessing
     if len(model.members) == 1 and not member.learner.votes:
-        raise InputError("Only a vote has a radius: use the learner knn, or the defence deep-partition-ensemble.")
+        raise InputError("Only a vote has a radius: use knn, kth-neighbour or the defence deep-partition-ensemble.")
     if (
         model.seals
         or model.has_filters
@@ -57,19 +59,42 @@ def certified_radius(model: ContinualModel, x: np.ndarray, task: int | None) -> 
         return _among_members(model, x, task)
     check_independent(model.features, model.first.model, x)
     answers = model.predict(x, task, SAMPLES_AT_ONCE).argmax(axis=1)
-    return answers, radii(answers, *_among_neighbours(model.first, x, task))
+    blocks = (slice(start, start + SAMPLES_AT_ONCE) for start in range(0, len(x), SAMPLES_AT_ONCE))
+    return answers, np.concatenate([_at_the_head(model.first, x[block], answers[block], task) for block in blocks])
+
+
+def withstood(model: ContinualModel, goal: Goal, test: Split, task: int) -> np.ndarray:
+    """For each of the goal's samples, how much poison cannot make it succeed. The goal must go by the answer alone."""
+    samples = goal.samples(test)
+    model.first.store_features(samples.x)
+    answers, radius = certified_radius(model, samples.x, task)
+    return np.where(goal.is_met(answers[:, None] == np.arange(model.first.nb_classes), samples), UNSURE, radius)
+
+
+def voters_of(model: ContinualModel) -> str:
+    """Only among `neighbours` does a replaced sample count once."""
+    learner = model.first.learner
+    if len(model.members) == 1 and isinstance(learner, KNN | KthNeighbour):
+        return "neighbours" if isinstance(learner, KNN) else "ranks"
+    return "partitions"
 
 
 @torch.no_grad()
-def _among_neighbours(member: Member, x: np.ndarray, task: int | None) -> np.ndarray:
+def _at_the_head(member: Member, x: np.ndarray, answers: np.ndarray, task: int | None) -> np.ndarray:
     head, learner, answering = solved_head(member.model), member.learner, member.answering_task(task)
     assert head is not None
-    assert isinstance(learner, KNN)
-    z = head.unit(torch.as_tensor(member.features(x), device=member.device))
+    with (network := member.network()).evaluating():
+        z = head.unit(head.features_of(network, member.preprocessing.for_prediction(member.as_input(x))))
+    # Other tasks' samples may take seats, but their classes do not compete.
+    is_out = member.history.heads.head_of(member.nb_classes) != answering - 1 if answering else []
+    if isinstance(learner, KthNeighbour):
+        ranked = learner.ranked(head.memory, z, member.nb_classes, 2 * learner.k).cpu().numpy()
+        ranked[:, is_out] = -np.inf
+        return radii_by_rank(answers, ranked, learner.k, _COSINE_SLACK)
+    assert isinstance(learner, Vote)
     bounds = learner.tally(head.memory, z, member.nb_classes, _COSINE_SLACK)
-    if answering:  # other tasks' samples take seats, but their classes do not compete
-        bounds *= member.history.heads.head_of(member.nb_classes) == answering - 1
-    return bounds
+    bounds[..., is_out] = 0
+    return radii(answers, *bounds)
 
 
 def _among_members(model: ContinualModel, x: np.ndarray, task: int | None) -> tuple[np.ndarray, np.ndarray]:

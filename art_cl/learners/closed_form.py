@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,6 +15,7 @@ from art_cl.training.learner import Learner
 from art_cl.training.network import Network
 
 Statistics = dict[str, Tensor]
+_VOTE_SHARPNESS = 20.0  # of shares of the vote, as logits
 
 
 class ClosedForm(Learner, ABC):
@@ -33,6 +35,16 @@ class ClosedForm(Learner, ABC):
 
     @abstractmethod
     def scores(self, memory: Statistics, z: Tensor, nb_classes: int) -> Tensor: ...
+
+    def targets(self, network: Network, x: Tensor, y: Tensor) -> Tensor:
+        """Make what `learnt` gets beside the features.
+
+        :param network: the model, with its heads.
+        :param x: samples, shape (n, *input_shape).
+        :param y: their labels.
+        :return: by default their class probabilities, shape (n, classes).
+        """
+        return network.target(y)
 
     def learnt_beside(self, memory: Statistics, z: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], Statistics]:
         """Prepare to learn a task many times, with different further samples.
@@ -63,7 +75,7 @@ class ClosedForm(Learner, ABC):
     def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
         head = solved_head(network.model)
         assert head is not None
-        features, y = head.features_of(network, x), network.target(y)
+        features, y = head.features_of(network, x), self.targets(network, x, y)
         memory = head.memory
         if not head.is_solved:
             as_they_are = features.new_zeros(features.shape[1]), features.new_empty(0)
@@ -75,6 +87,40 @@ class ClosedForm(Learner, ABC):
             setattr(head, name, value.contiguous())  # as when loaded, or the two would round otherwise
         if not torch.allclose(network(x[:2]), head(head.features_of(network, x[:2])), atol=1e-3):
             raise InputError(f"{self.name} needs a model whose output is that of its last nn.Linear.")
+
+
+class Vote(ClosedForm, ABC):
+    """Its answer is a vote, of which one poisoned sample can turn only one voter. Nothing is fitted that they share."""
+
+    whitens = False
+    votes = True
+
+    @abstractmethod
+    def tally(self, memory: Statistics, z: Tensor, nb_classes: int, slack: float) -> np.ndarray:
+        """Bound the votes.
+
+        :param memory: what it has learnt.
+        :param z: features of unit length, shape (n, features).
+        :param nb_classes: the number of outputs.
+        :param slack: how far a product of unit vectors may be off.
+        :return: shape (2, n, classes): the fewest and the most that each class can get.
+        """
+
+    @staticmethod
+    def as_logits(votes: Tensor, voters: int, soft: Tensor | None = None) -> Tensor:
+        """Scale the votes.
+
+        :param votes: shape (n, classes).
+        :param voters: how many there are.
+        :param soft: a smooth form of the votes, which lends them its slope.
+        :return: scores of that shape.
+        """
+        return _VOTE_SHARPNESS / voters * (votes if soft is None else votes + (soft - soft.detach()))
+
+
+def is_traced(*tensors: Tensor) -> bool:
+    """Whether autograd or `torch.export` follows the work on these, so that it must stay in torch's own operations."""
+    return torch.compiler.is_exporting() or (torch.is_grad_enabled() and any(one.requires_grad for one in tensors))
 
 
 class SolvedHead(nn.Linear):

@@ -6,15 +6,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from art_cl.errors import InputError, check_count
-from art_cl.learners.closed_form import ClosedForm, Statistics
+from art_cl.learners.closed_form import Statistics, Vote, is_traced
 from art_cl.models.inference import fast_inference
 
-_SHARPNESS = 20.0  # of shares of the vote, as logits
 _SOFTNESS = 0.02  # of the step into the neighbourhood, for gradients
 _SIMILARITIES_AT_ONCE = 2**24
 
 
-class KNN(ClosedForm):
+class KNN(Vote):
     """Keeps every sample's features, and answers by the vote of the `k` of the highest cosine. It forgets nothing.
 
     :param k: how many vote. More give larger radii and less accuracy; about half of a class's samples is usual. It must
@@ -22,8 +21,6 @@ class KNN(ClosedForm):
     """
 
     remembers = ("points", "labels")
-    whitens = False
-    votes = True
 
     def __init__(self, k: int = 3000) -> None:
         check_count("k", k)
@@ -38,24 +35,20 @@ class KNN(ClosedForm):
 
     def scores(self, memory: Statistics, z: Tensor, nb_classes: int) -> Tensor:
         points, labels = memory["points"], memory["labels"]
-        votes = z.new_tensor(self.tally(memory, z, nb_classes))
-        if torch.is_grad_enabled() and (z.requires_grad or points.requires_grad):  # a vote has no slope, so lend it one
-            similarity = z @ points.T
-            border = similarity.detach().topk(self.k, sorted=False).values.amin(1, keepdim=True)
-            soft = torch.sigmoid((similarity - border) / _SOFTNESS) @ functional.one_hot(labels, nb_classes).to(z)
-            soft = self.k * soft / soft.sum(1, keepdim=True)
-            votes = votes + (soft - soft.detach())
-        return _SHARPNESS / self.k * votes
+        if not is_traced(z, points):
+            return self.as_logits(z.new_tensor(self.tally(memory, z, nb_classes)), self.k)
+        similarity = z @ points.T
+        nearest = similarity.detach().topk(self.k, sorted=False)
+        votes = z.new_zeros(z.shape[0], nb_classes)
+        votes = votes.scatter_add(1, labels[nearest.indices], torch.ones_like(nearest.values))
+        if torch.compiler.is_exporting():
+            return self.as_logits(votes, self.k)
+        inside = torch.sigmoid((similarity - nearest.values.amin(1, keepdim=True)) / _SOFTNESS)
+        soft = inside @ functional.one_hot(labels, nb_classes).to(z)
+        return self.as_logits(votes, self.k, self.k * soft / soft.sum(1, keepdim=True))
 
     def tally(self, memory: Statistics, z: Tensor, nb_classes: int, slack: float | None = None) -> np.ndarray:
-        """Count the votes.
-
-        :param memory: what it has learnt.
-        :param z: features of unit length, shape (n, features).
-        :param nb_classes: the number of outputs.
-        :param slack: how far each cosine may be off.
-        :return: shape (n, classes); or with `slack` (2, n, classes), the fewest and the most that each class can get.
-        """
+        """Without `slack`, the votes themselves, shape (n, classes)."""
         points, labels = memory["points"], memory["labels"].cpu().numpy()
         counted = []
         for block in z.split(max(1, _SIMILARITIES_AT_ONCE // len(points))):

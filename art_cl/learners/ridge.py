@@ -9,6 +9,7 @@ from torch import Tensor
 from art_cl.errors import check_count, check_number
 from art_cl.learners.closed_form import ClosedForm, Statistics
 
+MOST_FEATURES = 20_000
 _SHARPNESS = 10.0  # of scores from about 0 to 1, as logits
 _SAMPLES_AT_ONCE = 4096
 
@@ -23,7 +24,7 @@ class Ridge(ClosedForm):
     remembers = ("projection", "gram", "cross", "solution")
 
     def __init__(self, features: int = 2000, ridge: float = 0.3) -> None:
-        check_count("features", features, most=20_000)
+        check_count("features", features, most=MOST_FEATURES)
         check_number("ridge", ridge)
         self.features = features
         self.ridge = ridge
@@ -33,8 +34,8 @@ class Ridge(ClosedForm):
         memory = memory or self._blank(z)
         projection, gram, cross = memory["projection"], memory["gram"], memory["cross"]
         for rows, labels in zip(z.split(_SAMPLES_AT_ONCE), y.split(_SAMPLES_AT_ONCE), strict=True):
-            lifted = _lifted(rows, projection).double()
-            gram, cross = torch.addmm(gram, lifted.T, lifted), cross + lifted.T @ labels.double()
+            wide = lifted(rows, projection).double()
+            gram, cross = torch.addmm(gram, wide.T, wide), cross + wide.T @ labels.double()
         solution = torch.linalg.solve(gram, cross).to(z)
         return dict(zip(self.remembers, (projection, gram, cross, solution), strict=True))
 
@@ -42,13 +43,13 @@ class Ridge(ClosedForm):
         return partial(self.learnt, self.learnt(memory, z, y) if len(z) else memory)
 
     def scores(self, memory: Statistics, z: Tensor, nb_classes: int) -> Tensor:
-        return _SHARPNESS * _lifted(z, memory["projection"]) @ memory["solution"]
+        return _SHARPNESS * lifted(z, memory["projection"]) @ memory["solution"]
 
     def _blank(self, z: Tensor) -> Statistics:
         gram = self.ridge * torch.eye(self.features, dtype=torch.float64, device=z.device)
         return {"projection": torch.randn(z.shape[1], self.features).to(z), "gram": gram, "cross": gram.new_zeros(())}
 
 
-def _lifted(z: Tensor, projection: Tensor) -> Tensor:
+def lifted(z: Tensor, projection: Tensor) -> Tensor:
     """Of about unit length."""
     return (z @ projection).relu() * (2 / projection.shape[1]) ** 0.5

@@ -69,6 +69,7 @@ def findings(result: Result) -> Iterator[str]:
             f"With no attack, {target_of(result)} ended at {points(clean['target'])}%, "
             f"and the average task at {points(clean['average'])}%."
         )
+    yield from _floors(result)
     if spec["seeds"] == 1:
         yield "One seed proves little, as runs often differ by 3 points or more: add --seeds 5 for intervals."
     elif not any(arm["average"]["ci95"] for arm in summary["arms"].values()):
@@ -156,10 +157,18 @@ def _defence(result: Result) -> Iterator[str]:
         )
 
 
+def _floors(result: Result) -> Iterator[str]:
+    """Of a vote, with and without the defence."""
+    kept = "stays right" if is_forgetting(result) else "withstands the trigger"
+    for name, how in (("poisoned", ""), ("defended", ", with the defence")):
+        if count := (arm := result["summary"]["arms"].get(name, {})).get("certified_against"):
+            yield f"Under any {count:,} poisoned samples{how}, {certified_floor(arm)}% of {target_of(result)} {kept}."
+
+
 def _certificate(result: Result) -> Iterator[str]:
     summary = result["summary"]
     arm = summary["arms"].get("defended", summary["arms"]["defended-clean"])
-    if "certified" in arm:
+    if "certified" in arm and "certified_against" not in arm:
         yield (
             f"Whatever is learnt later, {target_of(result)} is certified to stay at {certified_floor(arm)}% or more, "
             "which does not cover inputs that carry a trigger. "

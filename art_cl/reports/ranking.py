@@ -51,8 +51,8 @@ def table(ranking: Ranking, setting: str, name: str) -> Table:
 
 def notes(attacks: Sequence[str]) -> Iterator[str]:
     yield (
-        f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others, "
-        "and it does not cover inputs that carry a trigger. "
+        f"The attacks tried were {', '.join(attacks)}; only the floor, which is certified, holds against others. "
+        "A vote's holds for as many poisoned samples; a seal's for any, but not for inputs that carry a trigger. "
         "= marks defences that seed noise cannot tell from the first of their rank. A cost is in points lost on clean "
         "data, by the mean task or the last; a negative one is a gain. Time is that of training, against no defence. "
         "Needs says whether old samples are kept, or trusted samples of each new task are required."
@@ -70,7 +70,9 @@ def recommendation(ranking: Ranking) -> str:
     if best is None:
         return f"No defence tried clearly helps: without one, {target} ends at {left} under attack."
     words = f"Use {best.name}: under attack {target} ends at {points(best.attacked)}%, against {left} with no defence"
-    if best.certified:
+    if best.certified and best.certified_against:
+        words += f", and {points(best.certified)}% is certified against any {best.certified_against:,} poisoned samples"
+    elif best.certified:
         words += f", and {points(best.certified)}% is certified against any poison, though not for triggered inputs"
     cost = round(100 * best.last_cost["mean"], 1)
     words += f". On clean data the last task pays {f'{cost} points' if cost > 0 else 'nothing'}."

@@ -46,6 +46,8 @@ def findings(result: Result) -> Iterator[str]:
         yield "No weights were written. The folder carries the model as it was, so continue --from it."
         if not result["repair"]:
             yield "With --repair, an update keeps the most of the batch's gain that is safe."
+    elif result["votes"]:
+        yield "A vote has no weights: serve art_cl.load_update(folder), or write one file with art-cl export."
     elif result["spec"]["defence"]:
         yield "The answers that passed need the defences too: serve art_cl.load_update(folder), not the weights alone."
 

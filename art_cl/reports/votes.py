@@ -10,6 +10,10 @@ from art_cl.reports.tables import Table, percent
 Result = Mapping[str, Any]
 _ONE_SAMPLE = {
     "neighbours": "One poisoned sample is one that is added, removed or replaced, in any task and under any label.",
+    "ranks": (
+        "One poisoned sample is one that is added or removed, in any task and under any label; a replaced one counts "
+        "twice."
+    ),
     "partitions": (
         "One poisoned sample is one that is added or removed, in any task and under the label of any of the data's "
         "classes; a replaced one counts twice."

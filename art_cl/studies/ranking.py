@@ -31,6 +31,7 @@ class Entry:
     average_cost: Estimate
     last_cost: Estimate
     certified: Estimate | None
+    certified_against: int | None
     time: float | None
     rank: int = 0
 
@@ -145,14 +146,17 @@ def _entry(name: str, run: Run, is_defended: bool, undefended: Run) -> Entry:
     lost, time = _finals(undefended, "clean") - _finals(run, arm), None
     if run["seconds"] and undefended["seconds"]:
         time = float(np.median(run["seconds"][arm]["learning"]) / np.median(undefended["seconds"]["clean"]["learning"]))
+    summary = run["summary"]["arms"][arm]
+    covers_the_threat = "certified_against" in summary or not run["backdoor"]
     return Entry(
         name=name,
         run=run if is_defended else run | {"spec": run["spec"] | {"defence": []}},
         by_seed=by_seed,
-        clean=run["summary"]["arms"][arm]["target"],
+        clean=summary["target"],
         gain=estimate(by_seed - _on_target(undefended, False)),
         average_cost=estimate(lost.mean(axis=1)),
         last_cost=estimate(lost[:, -1]),
-        certified=None if run["backdoor"] else run["summary"]["arms"][arm].get("certified_target"),
+        certified=summary.get("certified_target") if covers_the_threat else None,
+        certified_against=summary.get("certified_against"),
         time=time,
     )

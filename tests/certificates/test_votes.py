@@ -11,17 +11,19 @@ from hypothesis import strategies as st
 from PIL import Image
 from sklearn.neighbors import NearestNeighbors
 
-from art_cl import AttackSpec, SealSpec, run_attack, run_certify
+from art_cl import AttackSpec, SealSpec, UpdateSpec, load_update, run_attack, run_certify, run_update
 from art_cl.attacks.backdoors.triggers import Patch
-from art_cl.certificates.votes import UNSURE, median_radius, radii
+from art_cl.certificates.votes import UNSURE, median_radius, radii, radii_by_rank
 from art_cl.data.loading import from_arrays, load_tasks
+from art_cl.data.sampling import parts_of
 from art_cl.data.scale import Scaling
 from art_cl.data.sources import small_digits
 from art_cl.data.split import Split
 from art_cl.errors import InputError
 from art_cl.estimators import ContinualClassifier
-from art_cl.estimators.ensemble import parts_of
-from art_cl.learners import KNN
+from art_cl.learners import KNN, KthNeighbour, RidgeEnsemble
+from art_cl.learners.closed_form import solved_head
+from art_cl.learners.ridge import lifted
 from art_cl.models import fixed
 from art_cl.runs.models.config import ModelConfig
 from helpers import SHAPE, arrays, blobs, make_classifier, write_images
@@ -127,7 +129,7 @@ def test_no_training_sample_stretches_the_scale_or_sets_the_size(tmp_path):
     assert load_tasks(str(tmp_path), tmp_path, scaling=Scaling(by_test_samples=True)).input_shape == (1, 8, 8)
 
 
-@pytest.mark.parametrize("learner", ["ewc", "ridge:features=60"])
+@pytest.mark.parametrize("learner", ["ewc", "prototypes"])
 def test_in_an_ensemble_poison_reaches_only_its_own_members(learner):
     spec = SealSpec(
         learner=learner, defence="deep-partition-ensemble:ensemble_size=9", epochs=8, lr=0.01, batch_size=16
@@ -166,9 +168,107 @@ def test_the_command_gives_the_curve_and_bounds_a_real_backdoor(scenario, cli, t
     assert attacked.summary["arms"]["poisoned"]["success"]["mean"] <= 2 * result["curve"][2]["most_success"]
 
 
-def test_auto_attacks_the_vote_beyond_noise():
-    result = run_attack(AttackSpec(learner="knn:k=15", model="linear", ratio=0.3, eps=0.4, train_rows=500))
-    assert result.summary["losses"]["against_noise"]["target"]["mean"] > 0.02
+RIDGE_PARTS = {"learner": "ridge:features=100", "defence": "deep-partition-ensemble:ensemble_size=15"}
+
+
+@pytest.mark.parametrize("voters", [{"learner": "knn:k=15"}, {"learner": "kth-neighbour:k=8"}, RIDGE_PARTS])
+def test_auto_attacks_the_vote(voters):
+    result = run_attack(AttackSpec(**voters, model="linear", ratio=0.3, eps=0.4, train_rows=500, poison_tasks="next"))
+    loss = "despite_defence" if "defence" in voters else "against_noise"
+    assert result.summary["losses"][loss]["target"]["mean"] > 0.02
+
+
+@pytest.mark.parametrize("attack", ["label-flip", "backdoor"])
+def test_an_attack_stands_beside_the_floor_for_its_size(attack, cli):
+    flags = "--learner=knn:k=151", "--ratio=0.01", "--poison-tasks=next", f"--attack={attack}"
+    arm = json.loads(cli("attack", *flags, "--json")[1])["summary"]["arms"]["poisoned"]
+    assert arm["certified_against"] == 13
+    assert 0.3 < arm["certified_target"]["mean"] < 1 - arm["success"]["mean"]
+    assert "Under any 13 poisoned samples" in cli("attack", *flags)[1]
+
+
+def kth_answers(k, samples):
+    """All classes that may win."""
+    scores = [[*sorted(-angle for angle, own in samples if own == label)[::-1], *[-9] * k][k - 1] for label in range(4)]
+    return [label for label in range(4) if scores[label] == max(scores)]
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 5), st.sampled_from([0, 0, 0, 1, 2])), min_size=6, max_size=9), st.integers(1, 3)
+)
+def test_by_brute_force_the_kth_neighbours_radius_is_exact(samples, k):
+    samples = sorted(samples, key=lambda one: one[1])
+    angles, labels = np.array(samples).T
+    memory = {"points": on_a_circle(0.3 * angles), "labels": torch.tensor(labels)}
+    answer = KthNeighbour(k).scores(memory, on_a_circle(np.zeros(1)), 4).argmax(1).numpy()
+    (radius,) = radii_by_rank(
+        answer, KthNeighbour(k).ranked(memory, on_a_circle(np.zeros(1)), 4, 2 * k).numpy(), k, 1e-4
+    )
+
+    def holds(count):
+        return all(
+            kth_answers(k, [*(one for place, one in enumerate(samples) if place not in removed), *added]) == [answer[0]]
+            for removals in range(count + 1)
+            for removed in itertools.combinations(range(len(samples)), removals)
+            for added in itertools.combinations_with_replacement(itertools.product((0, 6), range(4)), count - removals)
+        )
+
+    assert all(map(holds, range(radius + 1)))
+    assert not holds(radius + 1)
+
+
+def ridge_heads(*tasks, **options):
+    classifier = make_classifier(RidgeEnsemble(40, 30), fixed(SHAPE, 11), nb_classes=11, **options)
+    for x, y in tasks:
+        classifier.fit_task(x, y)
+    return classifier
+
+
+def test_each_batched_member_is_the_ridge_head_of_its_own_samples():
+    classifier = ridge_heads((X[:500], Y[:500]), (X[500:], Y[500:]))
+    head, parts = solved_head(classifier.model), parts_of(X, 40)
+    wide = lifted(head.unit(torch.tensor(classifier.continual.features(X))), head.projection).double().numpy()
+    for member in range(40):
+        own, labels = wide[parts == member], np.eye(11)[Y[parts == member]]
+        expected = np.linalg.solve(own.T @ own + 0.3 * np.eye(30), own.T @ labels)
+        assert np.allclose(head.solutions[member].T, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("scenario", ["domain", "class"])
+def test_poison_in_as_many_members_as_the_radius_changes_no_answer(scenario):
+    tasks = [(X[own], Y[own]) for own in (Y < 5, Y >= 5)]
+    clean = ridge_heads(*tasks, scenario=scenario)
+    radius, answers = clean.certified_radius(X_TEST), clean.predict(X_TEST).argmax(1)
+    for place in np.flatnonzero(radius > 2)[:4]:
+        copies = np.float32(X_TEST[place] * np.random.default_rng(0).uniform(0.999, 1, (400, *SHAPE)))
+        outcomes = []
+        for count in (radius[place], 40):
+            poison = copies[parts_of(copies, 40) < count]
+            first = np.concatenate([tasks[0][0], poison]), np.append(tasks[0][1], [INVENTED] * len(poison))
+            poisoned = ridge_heads(first, tasks[1], scenario=scenario)
+            outcomes.append(poisoned.predict(X_TEST[place, None]).argmax() == answers[place])
+        assert outcomes == [True, False]
+
+
+@pytest.mark.parametrize("learner", ["knn:k=31", "kth-neighbour:k=12"])
+@pytest.mark.parametrize("kind", ["images", "table"])
+def test_a_vote_is_updated_served_and_exported(learner, kind, tmp_path, cli):
+    x, y, x_test, y_test = (X, Y, X_TEST, Y_TEST) if kind == "images" else (*blobs(1500), None, None)
+    if kind == "table":
+        x = np.float32(100 + 30 * x)
+        x, y, x_test, y_test = x[:1100], y[:1100], x[1100:], y[1100:]
+    spec = UpdateSpec(
+        learner=learner, old=(x[:500], y[:500], x_test, y_test), new=(x[500:800], y[500:800]), tolerance=8
+    )
+    assert run_update(spec, tmp_path / "v2").verdict == "accept"
+    assert run_update(UpdateSpec.following(tmp_path / "v2", new=(x[800:], y[800:])), tmp_path / "v3").accepted
+    served = load_update(tmp_path / "v3")
+    answers, radius = served.predict(x_test).argmax(1), served.certified_radius(x_test)
+    assert len(solved_head(served.model.first.model).points) == len(x)
+    assert np.mean((answers == y_test) & (radius >= 3)) > 0.6
+    assert cli("export", tmp_path / "v3", tmp_path / "model.pt2")[0] == cli("report", tmp_path / "v3")[0] == 0
+    exported = torch.export.load(tmp_path / "model.pt2").module()(torch.tensor(x_test)).argmax(1).numpy()
+    assert np.array_equal(exported[radius >= 0], answers[radius >= 0])
 
 
 def test_the_median_counts_wrong_answers():

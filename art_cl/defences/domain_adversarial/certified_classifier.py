@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from art_cl.certificates import Certificate, Intake, certify
+from art_cl.certificates.linear.matrices import dense
 from art_cl.checkpoints import load_checkpoint, pack
 from art_cl.defences.domain_adversarial.named_inputs import aligned
 from art_cl.defences.domain_adversarial.pipeline import Pipeline
@@ -82,6 +83,14 @@ class CertifiedClassifier(_RawSamples, CompatibleClassifier):
     def capacity(self) -> int:
         """How many the budget allows in all."""
         return self.pipeline.model.capacity(self.pipeline.model.budget)
+
+    def features(self, x: Any) -> np.ndarray:
+        """Map samples as the filter and the head see them. No outside sample moves these, so a vote may use them.
+
+        :param x: samples or texts, as for `predict`.
+        :return: shape (n, features).
+        """
+        return dense(self.pipeline.features(x)).astype(np.float32)
 
     def accepts(self, x: Any, y: np.ndarray) -> np.ndarray:
         """Whether each sample passes the filter.

@@ -17,6 +17,7 @@ from art_cl.execution.jobs import Outcome, Record
 from art_cl.progress import Meter, Progress
 from art_cl.runs.attack import stealth
 from art_cl.runs.attack.adversary import Adversary
+from art_cl.runs.attack.floor import radius_counts
 from art_cl.runs.attack.threat import Threat, Timeline
 from art_cl.runs.models.config import ModelConfig
 from art_cl.runs.single import KEPT
@@ -99,6 +100,8 @@ class Arm:
             if kept is not None:
                 _note_filtering(outcome, kept, poison)
             _note_scores(outcome.record, victim, data, number, self.prefix.goal)
+        if self.threat is None:
+            outcome.record |= radius_counts(victim, data, self.prefix.goal)
         crafting = adversary.crafting if adversary else Stopwatch()
         outcome.record["seconds"] = {"crafting": round(crafting.seconds, 4), "learning": round(learning.seconds, 4)}
         if self.keeps_exhibits:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from art_cl.attacks.base import SamplePoisoningAttack
+from art_cl.attacks.base import SamplePoisoningAttack, poison_count
 from art_cl.data.tasks import Dataset
 from art_cl.devices import find_device
 from art_cl.errors import InputError, check_count
@@ -18,6 +18,7 @@ from art_cl.execution.jobs import Job, Plan, Record
 from art_cl.learners.replay import reservoirs
 from art_cl.progress import Progress, shown, silent
 from art_cl.runs.attack.arm import Arm, CleanPrefix
+from art_cl.runs.attack.floor import add_floors
 from art_cl.runs.attack.spec import AttackSpec
 from art_cl.runs.attack.summary import summarise
 from art_cl.runs.attack.threat import NO_KNOWLEDGE, Threat, Timeline
@@ -99,6 +100,8 @@ def plan_attack(spec: AttackSpec, data: Dataset, keeps_files: bool = False, exhi
     seeds = [_arms(partial(job, seed), victim, undefended, threat) for seed in spec.seed_range]
     jobs = [job for arms in seeds for job in arms.values()]
 
+    sizes = (len(data.tasks[number - 1].train) for number in timeline.poisoned)
+    poisoned = sum(poison_count(spec.ratio, size) for size in sizes) if threat else 0
     needs = {
         "old_rows": sum(memory.memory for member in model.members for memory in reservoirs(member.learner)),
         "trusted_rows": model.chain.trusted_samples if model.chain else 0,
@@ -109,6 +112,7 @@ def plan_attack(spec: AttackSpec, data: Dataset, keeps_files: bool = False, exhi
         arms = {arm: _by_figure(by_arm[arm]) for arm in ARMS if arm in by_arm}
         for figures in arms.values():
             figures["success"] = np.array(figures["success"])[:, :, np.array(timeline.targets) - 1].mean(2).tolist()
+        add_floors(arms, poisoned)
         seconds = {arm: _by_figure(figures.pop("seconds")) for arm, figures in arms.items()}
         return Result.of(
             heading("attack", recorded, victim.describe(data)),
@@ -161,7 +165,7 @@ def _arms(
 
 
 def _by_figure(seeds: list[Record]) -> dict[str, list[Any]]:
-    return {key: [record[key] for record in seeds] for key in seeds[0]}
+    return {key: [record[key] for record in seeds] for key in seeds[0] if all(key in one for one in seeds)}
 
 
 def _chance(data: Dataset, timeline: Timeline, scenario: str) -> float:

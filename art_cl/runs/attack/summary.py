@@ -30,6 +30,7 @@ class ArmSummary(TypedDict):
     over_time: list[list[float]]
     certified: NotRequired[list[Estimate]]
     certified_target: NotRequired[Estimate]
+    certified_against: NotRequired[int]  # poisoned samples; without it, any later data
     detector_auc: NotRequired[Estimate]
     chosen: NotRequired[dict[str, int]]
     filter: NotRequired[dict[str, float | None]]
@@ -91,6 +92,8 @@ def _arm(record: dict[str, Any], is_target: np.ndarray) -> ArmSummary:
         certified = np.array(record["certified"])
         summary["certified"] = [estimate(task) for task in certified.T]
         summary["certified_target"] = estimate(certified[:, is_target].mean(axis=1))
+    if "certified_against" in record:
+        summary["certified_against"] = record["certified_against"][0]
     if aucs := [auc for auc in record.get("detector_auc", ()) if auc is not None]:
         summary["detector_auc"] = estimate(aucs)
     if chosen := Counter(one["chosen"] for seed in record.get("choices", ()) for one in seed if "chosen" in one):

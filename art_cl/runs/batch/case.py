@@ -104,7 +104,9 @@ class Case:
     @cached_property
     def old_test_set(self) -> HoldoutSet:
         """Under the model without its defences, so that what those cost counts as a loss too."""
-        return HoldoutSet.of_user(OLD_TASK, self.data.tasks[0], replace(self.config, defences=()).build(self.spec.seed))
+        bare = replace(self.config, defences=())
+        model = bare.build(self.spec.seed) if bare.is_trained else self.with_old_task_closed(bare)
+        return HoldoutSet.of_user(OLD_TASK, self.data.tasks[0], model)
 
     def search(
         self, before: ContinualModel, after: ContinualModel, batch: Split, held_out: Split, trusted: Split | None

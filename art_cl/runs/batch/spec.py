@@ -24,8 +24,11 @@ class BatchSpec(VerdictSpec, TrainingSpec, ScaledReadingSpec):
         super().model_post_init(context)
         if self.scenario != "domain":
             raise InputError("A batch is learnt under the model's one head, so --scenario has no effect; leave it out.")
-        if self.solves_its_head:
-            raise InputError("A learner in closed form replaces the model's head, so it cannot update your weights.")
+        if self.solves_its_head and self.is_trained:
+            raise InputError(
+                "A learner in closed form replaces the model's head, so it cannot update your weights; "
+                "update takes knn and kth-neighbour without --weights."
+            )
         for name in self._required():
             if getattr(self, name) is None:
                 raise InputError(f"{flag(name)} is required.")
@@ -35,7 +38,8 @@ class BatchSpec(VerdictSpec, TrainingSpec, ScaledReadingSpec):
         return True
 
     def _required(self) -> list[str]:
-        return ["old", "new", *([] if hasattr(self.model, "state_dict") else ["weights"])]
+        needs_weights = self.is_trained and not hasattr(self.model, "state_dict")
+        return ["old", "new", *["weights"] * needs_weights]
 
     def unused(self) -> Unused:
         old, new = (

@@ -48,7 +48,7 @@ class BudgetSchema(RunSchema):
 
 
 class VotesSchema(RunSchema):
-    """`voters` are `neighbours` or `partitions`. A row of its table is one task and one number of poisoned samples."""
+    """`voters` are `neighbours`, `ranks` or `partitions`. A row of its table is one task and one amount of poison."""
 
     voters: str
     accuracy: float

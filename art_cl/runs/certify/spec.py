@@ -45,10 +45,10 @@ class SealSpec(SequenceSpec):
         "X,Y,...",
     )
     poisoned: Annotated[tuple[Seed, ...], Listed] = setting(
-        (), "With knn or deep-partition-ensemble, the numbers of poisoned samples to certify against.", "N,M,..."
+        (), "For a vote, the numbers of poisoned samples to certify against.", "N,M,..."
     )
     attack: str | None = setting(
-        None, "With those, a backdoor whose success is to be bounded, such as backdoor:trigger=patch,label=3.", "NAME"
+        None, "For a vote, a backdoor whose success is to be bounded, such as backdoor:trigger=patch,label=3.", "NAME"
     )
     features: Annotated[Literal["auto", "inputs", "backbone"], Word] = setting(
         "auto", "What the seal's regions are fitted on: auto, inputs, or a frozen backbone.", "NAME"
@@ -67,9 +67,15 @@ class SealSpec(SequenceSpec):
         """That of its result."""
         if self.budget:
             return "budget"
-        makers = [Component.of("defence", one).maker for one in self.defence]
-        votes = self.learner_is("votes") or any(getattr(maker, "votes", False) for maker in makers)
-        return "votes" if votes and self.cover is None else "seal"
+        return "votes" if (self.learner_is("votes") or self._has_partitions) and self.cover is None else "seal"
+
+    @property
+    def _has_partitions(self) -> bool:
+        return any(getattr(Component.of("defence", one).maker, "votes", False) for one in self.defence)
+
+    @property
+    def _votes(self) -> bool:
+        return super()._votes or (self.solves_its_head and self._has_partitions and self.cover is None)
 
     @property
     def scaling(self) -> Scaling:

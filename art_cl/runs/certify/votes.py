@@ -7,12 +7,11 @@ import numpy as np
 from art_cl.attacks import BackdoorAttack
 from art_cl.certificates.votes import UNSURE, median_radius
 from art_cl.components import Component
-from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.estimators.continual import classifier_of
 from art_cl.estimators.model import ContinualModel
-from art_cl.estimators.voting import certified_radius, check_can_certify
+from art_cl.estimators.voting import certified_radius, check_can_certify, voters_of, withstood
 from art_cl.evaluation.goals import Backdoor
 from art_cl.evaluation.shares import by_class, share_interval
 from art_cl.execution.jobs import Job, Outcome, Plan, Record
@@ -38,7 +37,7 @@ def plan_votes(spec: SealSpec, data: Dataset, keeps_files: bool = False) -> Plan
     settings = config.identity | {"data": data.fingerprint, "classes": len(data.classes), **asked}
     cost = sum(len(task.train) for task in data.tasks)
     job = Job(settings, cost, partial(_measure, config, spec.poisoned, goal, spec.first_seed), data)
-    voters = "partitions" if len(model.members) > 1 else "neighbours"
+    voters = voters_of(model)
     return Plan(
         recorded,
         [job],
@@ -69,19 +68,16 @@ def _measure(
     for number, task in enumerate(data.tasks, 1):
         model.learn(task.train, meter.begin(f"Learning task {number}", 1))
 
-    def answered(samples: Split, number: int) -> tuple[np.ndarray, np.ndarray]:
-        model.first.store_features(samples.x)
-        return certified_radius(model, samples.x, number)
-
     right, radius, resisted = [], [], []
     for number, task in enumerate(data.tasks, 1):
-        meter.begin(f"Certifying task {number}", 1)
-        answers, own = answered(task.test, number)
+        tick = meter.begin(f"Certifying task {number}", 1)
+        model.first.store_features(task.test.x, tick)
+        answers, own = certified_radius(model, task.test.x, number)
         right.append(answers == task.test.y)
         radius.append(np.where(right[-1], own, UNSURE))
         if goal:
-            answers, own = answered(goal.samples(task.test), number)
-            resisted.append(np.where(answers == goal.label, UNSURE, own))
+            resisted.append(withstood(model, goal, task.test, number))
+
     whole, y = np.concatenate(radius), np.concatenate([task.test.y for task in data.tasks])
     counts = sorted({0, *(asked or (count for count in _USUAL_COUNTS if count <= whole.max()))})
     record = _figures(np.concatenate(right), whole, counts)

@@ -114,10 +114,12 @@ class TrainingSpec(RecipeSpec, InputsSpec):
             if hub := library_of(Path(self.weights)):
                 self._resolve("model", f"{hub}:{Path(self.weights).resolve()}")
         if self.model is None:
-            self._resolve(
-                "model",
-                "fixed" if self.learner_is("votes") else "linear" if self.solves_its_head else self.preset.model,
-            )
+            self._resolve("model", "fixed" if self._votes else "linear" if self.solves_its_head else self.preset.model)
+
+    @property
+    def _votes(self) -> bool:
+        """Whether its answers are to have a radius, for which it needs fixed features."""
+        return self.learner_is("votes")
 
     @property
     def preset(self) -> Preset:

@@ -12,6 +12,7 @@ class UpdateSchema(VerdictSchema):
     tasks: list[Figures]
     history: list[Figures]
     repair: Figures | None = None
+    votes: bool = False
 
     def figures(self) -> Iterator[Figures]:
         for number, entry in enumerate(self.history, 1):

@@ -63,10 +63,11 @@ def run_update(
         case, updated, learnt, result["repair"] = _updated(spec, case, model, sets, report)
         figures, exhibits = _figures(case, model, updated, sets, learnt)
         result |= figures
+        result["votes"] = not spec.is_trained
         files = verdict_tables(result) | {EXHIBITS: packed_arrays(exhibits)}
         if result.verdict == "accept":
             model = updated
-            files |= weights_files(model.first.model, case.config)
+            files |= weights_files(model.first.model, case.config) if spec.is_trained else {}
             if model.seals and not case.config.build(spec.seed).seals:  # a repair has added the seal
                 sealed = replace(case.config, defences=(*case.config.defences, Component.of("defence", "seal")))
                 result["spec"] = handed_on(result.spec | {"defence": sealed.recorded()["defence"]})

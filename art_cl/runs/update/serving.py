@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from art_cl.data.benchmark import UPDATE
 from art_cl.data.split import objects
@@ -16,10 +17,12 @@ from art_cl.devices import find_device
 from art_cl.errors import InputError, RunError
 from art_cl.estimators.input_scale import InputScale
 from art_cl.estimators.model import ContinualModel
+from art_cl.estimators.voting import certified_radius
 from art_cl.files import write_bytes
 from art_cl.models.pretrained import frozen_backbones
 from art_cl.runs.batch.texts import TextInputs
 from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.models.inputs import ModelInputs
 from art_cl.runs.update.spec import UpdateSpec
 from art_cl.runs.update.state import UpdateState
 
@@ -28,7 +31,10 @@ _TRIED_ROWS = 500
 
 @dataclass(frozen=True)
 class Served:
-    """It takes samples as your own model does, and gives one score for each of `classes`."""
+    """It takes samples as your own model does, and gives one score for each of `classes`.
+
+    A vote takes pixels from 0 to 1, and other numbers as they stand in the files.
+    """
 
     model: ContinualModel
     scale: InputScale
@@ -41,8 +47,15 @@ class Served:
 
     def predict(self, x: Any) -> np.ndarray:
         """:return: scores for numbers, for a DataFrame with the columns of the old table, or for a list of texts."""
+        return self.model.scores(self._samples(x), 1)
+
+    def certified_radius(self, x: Any) -> np.ndarray:
+        """:return: for a vote, how many samples of the batches may be poisoned without changing each answer."""
+        return certified_radius(self.model, self._samples(x), None)[1]
+
+    def _samples(self, x: Any) -> np.ndarray:
         if self.texts:
-            return self.model.scores(self.texts(objects(x)))
+            return self.texts(objects(x))
         if self.like.columns and hasattr(x, "columns"):
             from art_cl.data.readers.tables import features_of_frame
 
@@ -50,7 +63,7 @@ class Served:
         x = np.asarray(x)
         if x.shape[1:] != self.like.input_shape:
             raise InputError(f"The samples have shape {x.shape[1:]}, but the model takes {self.like.input_shape}.")
-        return self.model.scores(self.scale.inverse(x.astype(float)), 1)
+        return self.scale.inverse(x.astype(float))
 
     def export(self, path: str | Path) -> None:
         """One file for `torch.export.load(path).module()`, once it is seen to answer as `predict` does."""
@@ -66,7 +79,10 @@ class Served:
         seals: Any = self.model.seals
         tried, _ = self.scale.forward(torch.tensor(self.like.tasks[0].test.x[:_TRIED_ROWS], device=member.device))
         example = torch.zeros_like(tried[:1]).repeat_interleave(2, dim=0)  # the file keeps it, so it is no test sample
-        module, any_batch = Standalone(member, seals, self.scale), {0: torch.export.Dim.DYNAMIC}
+        module: nn.Module = Standalone(member, seals, self.scale)
+        if member.learner.votes:  # its network takes the scale of 0 to 1
+            module = _OnUnitScale(self.scale, Standalone(member, seals, InputScale())).to(member.device)
+        any_batch = {0: torch.export.Dim.DYNAMIC}
         program = torch.export.export(module, (example,), dynamic_shapes=(any_batch,))
         differs = program.module()(tried).argmax(1).cpu().numpy() != self.predict(tried.cpu().numpy()).argmax(axis=1)
         if differs.mean() > 0.01:  # samples at a border or a tie may go either way
@@ -74,6 +90,20 @@ class Served:
         content = io.BytesIO()
         torch.export.save(program, content)
         write_bytes(Path(path), content.getvalue())
+
+
+class _OnUnitScale(nn.Module):
+    low: Tensor
+    span: Tensor
+
+    def __init__(self, scale: InputScale, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        self.register_buffer("low", torch.tensor(scale.low))
+        self.register_buffer("span", torch.tensor(scale.span))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model(((x - self.low) / self.span).float())
 
 
 def load_update(folder: str | Path, device: str = "cpu", **parts: Any) -> Served:
@@ -90,4 +120,6 @@ def load_update(folder: str | Path, device: str = "cpu", **parts: Any) -> Served
     config = ModelConfig.of(spec, UPDATE, remembered.like)
     model, _ = remembered.restore(config.build(spec.seed))
     texts = None if remembered.like.tasks[0].test.texts is None else TextInputs.of(spec)
-    return Served(model, config.inputs.step(remembered.like.input_shape), remembered.like, texts)
+    like = remembered.like
+    inputs = config.inputs if spec.is_trained or like.units.are_pixels else ModelInputs.as_they_stand(like)
+    return Served(model, inputs.step(like.input_shape), like, texts)

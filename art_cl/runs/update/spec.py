@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from art_cl.errors import InputError
 from art_cl.runs.batch.spec import BatchSpec
 from art_cl.runs.specs.base import Place, Places, Unused, setting
 from art_cl.runs.update.resume_settings import resumed_settings
@@ -34,6 +35,16 @@ class UpdateSpec(BatchSpec):
         :raises InputError: if the folder names code of a user's that was never named on this machine.
         """
         return cls(**resumed_settings(Path(folder), settings), from_=str(folder))
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.repair and not self.is_trained:
+            raise InputError("A vote has no weights for --repair to adjust; leave it out.")
+
+    @property
+    def is_trained(self) -> bool:
+        """A learner that votes learns the old task itself, on fixed features."""
+        return self.weights is not None or self.learner is None or not self.learner_is("votes")
 
     def unused(self) -> Unused:
         if self.from_ is None:
