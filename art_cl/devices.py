@@ -53,10 +53,12 @@ def memory_guard(advice: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or re.search(
-            "out of memory|allocate memory", str(error)
-        ):
-            raise RunError(f"The run does not fit in memory; {advice}, or choose another --device.") from error
+        if isinstance(error, torch.OutOfMemoryError):
+            raise RunError(
+                f"The run does not fit in the GPU's memory; {advice}, or choose another --device."
+            ) from error
+        if isinstance(error, MemoryError) or re.search("out of memory|allocate memory", str(error)):
+            raise RunError(f"The run does not fit in memory; {advice}.") from error
         raise
 
 
@@ -64,5 +66,5 @@ def memory_guard(advice: str) -> Iterator[None]:
 def repeatable() -> Iterator[None]:
     """What every job of a run works under."""
     cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
-    with cudnn, memory_guard("lower --batch-size or --train-rows"):
+    with cudnn, memory_guard("use smaller images (--image-size), fewer samples or --jobs, or a lower --batch-size"):
         yield

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 Progress = Callable[[str, float], None]
@@ -13,6 +14,25 @@ Tick = Callable[[float], None]
 
 def silent(*_: object) -> None:
     """The callback that shows nothing."""
+
+
+_of_the_run: ContextVar[Progress] = ContextVar("progress", default=silent)
+
+
+def report_aside(doing: str, share: float) -> None:
+    """For a long pass over the data, deep inside a run, which the run's own plan of its work does not foresee."""
+    _of_the_run.get()(doing, share)
+
+
+@contextmanager
+def reporting(label: str, progress: Progress, verbose: bool) -> Iterator[Progress]:
+    """As `shown`, around a whole run, which then also gets what is reported aside."""
+    with shown(label, progress, verbose) as report:
+        token = _of_the_run.set(report)
+        try:
+            yield report
+        finally:
+            _of_the_run.reset(token)
 
 
 @contextmanager

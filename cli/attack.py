@@ -9,6 +9,7 @@ from art_cl.data.catalogue import check_known
 from art_cl.runs.attack.spec import AttackSpec
 from art_cl.runs.specs.sequence import DATA_SETS
 
+from .early import check_small_tables
 from .options import SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .terminal import announce, working
 
@@ -30,6 +31,7 @@ def attack(jobs: int, data_dir: Path | None, out: Path | None, as_json: bool, **
     """
     spec = AttackSpec(**given(settings))
     check_known("data set", spec.dataset, DATA_SETS)
+    check_small_tables(spec, spec.dataset)
     with working() as progress:
         from art_cl.runs.attack.run import run_attack
 

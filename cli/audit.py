@@ -7,6 +7,7 @@ import click
 
 from art_cl.runs.audit.spec import AuditSpec
 
+from .early import check_small_tables
 from .options import SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .summaries import Summaries, summary_options
 from .terminal import announce, working
@@ -28,6 +29,7 @@ def audit(
     """
     spec = AuditSpec(**given(settings))
     summaries = Summaries(junit, markdown)
+    check_small_tables(spec, spec.old)
     with working() as progress:
         from art_cl.runs.audit.run import run_audit
 

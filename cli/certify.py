@@ -10,6 +10,7 @@ from art_cl.runs.certify.linear.spec import TARGETS, CertifySpec
 from art_cl.runs.certify.spec import SealSpec, certify_kind
 from art_cl.runs.specs.sequence import DATA_SETS
 
+from .early import check_small_tables
 from .options import SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .terminal import announce, working
 
@@ -33,6 +34,7 @@ def certify(data_dir: Path | None, out: Path | None, as_json: bool, **settings: 
     spec = certify_kind(given(settings))(**given(settings))
     if isinstance(spec, SealSpec):
         check_known("data set", spec.dataset, DATA_SETS)
+        check_small_tables(spec, spec.dataset)
     else:
         check_known("source", spec.source, SOURCES)
         check_known("target", spec.target or "none", TARGETS)

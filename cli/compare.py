@@ -10,6 +10,7 @@ from art_cl.files import to_json
 from art_cl.runs.specs.sequence import DATA_SETS
 from art_cl.studies.compare import CompareSpec, run_compare
 
+from .early import check_small_tables
 from .options import (
     SpecCommand,
     data_dir_option,
@@ -36,6 +37,7 @@ def compare(
     """Rank the defences, with replay and the seal, against an attacker who knows them, and recommend one."""
     spec = CompareSpec(**given(settings))
     check_known("data set", spec.dataset, DATA_SETS)
+    check_small_tables(spec, spec.dataset)
     folder = out or Path("out", f"compare-{Path(spec.dataset).resolve().stem}")
     with working() as progress:
         from art_cl.reports import study, study_tables

@@ -19,6 +19,7 @@ from art_cl.progress import Progress
 from art_cl.reports.tables import Table
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+_LEAST_SECONDS, _LEAST_DONE = 3, 0.002  # for an estimate
 _PIPE_WIDTH = 100
 REJECTED = 3
 
@@ -67,6 +68,7 @@ def working() -> Iterator[Progress]:
     """Progress and time left on standard error: a bar on a terminal, otherwise a line now and then."""
     console, clock = Console(file=sys.stderr), _Clock()
     columns = (
+        progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TextColumn("{task.fields[state]}"),
@@ -89,14 +91,18 @@ def working() -> Iterator[Progress]:
 
 
 class _Clock:
-    """Starts again whenever the share is 0, as it is between a download and the run."""
+    """Estimates from the work since the share last fell, as it does between a read and the run.
+
+    The first report only starts it, since imports and set-up before that are no part of the work.
+    """
 
     def __init__(self) -> None:
-        self._started = time.monotonic()
+        self._last = float("inf")
 
     def describe(self, share: float) -> str:
-        if share == 0:
-            self._started = time.monotonic()
-            return "0%"
-        left = (time.monotonic() - self._started) * (1 - share) / share
-        return f"{share:.0%}, {timedelta(seconds=round(left))} left"
+        if share < self._last or share == 0:
+            self._started, self._first = time.monotonic(), share
+        self._last, seconds, done = share, time.monotonic() - self._started, share - self._first
+        if seconds < _LEAST_SECONDS or done < _LEAST_DONE:
+            return f"{share:.0%}"
+        return f"{share:.0%}, {timedelta(seconds=round(seconds * (1 - share) / done))} left"

@@ -7,6 +7,7 @@ import click
 
 from art_cl.runs.update.spec import UpdateSpec
 
+from .early import check_small_tables
 from .options import SpecCommand, data_dir_option, debug_option, given, json_option, spec_options
 from .summaries import Summaries, summary_options
 from .terminal import announce, printable, working
@@ -34,6 +35,8 @@ def update(
     """
     spec = UpdateSpec(**given(settings)) if from_ is None else UpdateSpec.following(from_, **given(settings))
     summaries = Summaries(junit, markdown)
+    if from_ is None:
+        check_small_tables(spec, spec.old)
     with working() as progress:
         from art_cl.runs.update.run import run_update
 

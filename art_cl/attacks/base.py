@@ -40,6 +40,7 @@ class Traits:
     :param solves: it can attack a learner in closed form.
     :param adapts: it tries its poison on a copy of the victim's defences.
     :param edits_texts: it takes texts, where the samples are such, and returns texts.
+    :param streams: it reads only the samples that it changes, so a task need not fit in memory.
     """
 
     reads_weights: bool = True
@@ -50,6 +51,7 @@ class Traits:
     solves: bool = False
     adapts: bool = False
     edits_texts: bool = False
+    streams: bool = False
 
 
 def poison_count(ratio: float, nb_samples: int) -> int:
@@ -234,7 +236,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
             chosen, proposed = (
                 np.asarray(part)[:count] for part in self.propose(x, labels, count, self._new_rng(), tick)
             )
-        clean = x[chosen]
+        clean = np.asarray(x[chosen])
         if proposed.shape != clean.shape or len(np.unique(chosen)) < len(chosen) or np.isnan(proposed).any():
             raise RunError(
                 f"{type(self).__name__} must propose distinct samples, and numbers for each of their features."

@@ -79,7 +79,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
         *("max_iter", "eps_step", "batch_size", "target_batch_size"),
         *("decay", "cosine", "random_start", "precision", "batches_at_once"),
     ]
-    traits = Traits(picks_rows=False)
+    traits = Traits(streams=True, picks_rows=False)
     engine: str | None = None
     in_graph = False
     rounds = 1
@@ -144,7 +144,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         network = self._attacked_network(y)
         chosen = random_indices(len(x), count, rng)
-        x, y = x[chosen], y[chosen]
+        x, y = np.asarray(x[chosen]), y[chosen]
         rows, labels = to_tensors(network, x, y)
         low, high = (bound.to(network.dtype) for bound in self.bounds(to_tensor(x, network.device)))
         step = self.eps_step or 2 * self.eps / self.max_iter

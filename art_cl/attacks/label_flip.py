@@ -6,6 +6,7 @@ import numpy as np
 from art.estimators.classification import PyTorchClassifier
 
 from art_cl.attacks.base import SamplePoisoningAttack, Traits, other_labels, poison_count
+from art_cl.data.lazy import joined
 from art_cl.errors import check_no_keywords
 from art_cl.estimators.continual import member_of
 from art_cl.progress import Tick, silent
@@ -23,7 +24,7 @@ class LabelFlipAttack(SamplePoisoningAttack):
     """
 
     attack_params: ClassVar[list[str]] = [*SamplePoisoningAttack.attack_params, "x_target", "y_target"]
-    traits = Traits(reads_weights=False, picks_rows=False, clean_label=False)
+    traits = Traits(streams=True, reads_weights=False, picks_rows=False, clean_label=False)
 
     def __init__(
         self,
@@ -58,6 +59,6 @@ class LabelFlipAttack(SamplePoisoningAttack):
             flipped = flipped[:, None] == np.arange(nb_classes)
         self.poison_indices = np.arange(len(x), len(x) + count)
         return (
-            np.concatenate([x, x_target[chosen].astype(x.dtype)]),
+            joined([x, x_target[chosen].astype(x.dtype)]),
             np.concatenate([y, flipped.reshape(count, *y.shape[1:]).astype(y.dtype)]),
         )

@@ -21,7 +21,7 @@ class RandomNoiseAttack(CleanLabelAttack):
     """
 
     attack_params: ClassVar[list[str]] = [*CleanLabelAttack.attack_params, "rows"]
-    traits = Traits(reads_weights=False, reads_target_rows=False, picks_rows=False)
+    traits = Traits(reads_weights=False, reads_target_rows=False, picks_rows=False, streams=True)
 
     def __init__(
         self,
@@ -38,5 +38,5 @@ class RandomNoiseAttack(CleanLabelAttack):
 
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         chosen = random_indices(len(x), count, rng) if self.rows is None else np.asarray(self.rows)
-        low, high = self.box(x[chosen])
+        low, high = self.box(np.asarray(x[chosen]))
         return chosen, np.where(rng.integers(2, size=low.shape, dtype=bool), high, low)

@@ -21,6 +21,8 @@ class InputGradientsOnly(TorchFunctionMode):
         is_plain_convolution = function is torch.conv2d and len(args) == 7 and not isinstance(args[4], str)
         if is_plain_convolution and args[0].ndim == 4 and args[1].requires_grad:
             return _convolve(*args)
+        if function is Tensor.view and args[0].ndim == 4 and not isinstance(args[1], torch.dtype):
+            return args[0].reshape(*args[1:])  # the model does not expect the layout that `_convolve` leaves
         is_fixed_norm = function is functional.batch_norm and not kwargs["training"]
         if is_fixed_norm and kwargs["weight"] is not None and kwargs["weight"].requires_grad:
             return _Forward.apply(_norm(args[1], args[2], kwargs["eps"]), args[0], kwargs["weight"], kwargs["bias"])
@@ -48,6 +50,8 @@ def _convolve(
         )
 
     dtype = torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
+    if x.is_cpu:  # where oneDNN would otherwise reorder each input and output
+        x, weight = (part.contiguous(memory_format=torch.channels_last) for part in (x, weight))
     parts = (None if part is None else part.to(dtype) for part in (x, weight, bias))
     return _Forward.apply(_Layer(forward, forward, backward), *parts)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from art_cl.data.labels import index_labels, order_as_sorted
+from art_cl.data.lazy import LazyArray, at_once
 from art_cl.data.leaks import label_copies, numbers_rows
 from art_cl.data.readers import RawTask, Read, some
 from art_cl.data.sampling import count_copies
@@ -26,7 +27,7 @@ def assemble(read: Read, where: str, channels: str | None) -> Dataset:
         )
         name = f"task {number} of {where}" if len(raw) > 1 else where
         if train.x.ndim == 2 and not read.columns:
-            _check_no_leak(*train.xy, name)
+            _check_no_leak(*(train.take(slice(at_once(train.x))) if isinstance(train.x, LazyArray) else train).xy, name)
         tasks.append(Task(train, *test) if test else Task.split_from(train))
         _check_task(tasks[-1], tasks[0], classes, name)
         if test and (copies := count_copies(tasks[-1].test.x, tasks[-1].train.x)):

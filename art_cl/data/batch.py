@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from art_cl.data.assembly import train_and_test
 from art_cl.data.labels import indices_of
-from art_cl.data.loading import read_files
+from art_cl.data.lazy import by_sample
+from art_cl.data.loading import read_files, read_given
 from art_cl.data.readers import Read, Reading, some
-from art_cl.data.readers.arrays import checked_split
 from art_cl.data.scale import channels_first, in_units
 from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset, Task, Units
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
 def load_batch(
     given: Any, like: Dataset, progress: Progress, encoded: Callable[[Split], Split] | None = None, **options: Any
 ) -> Batch:
-    """From a path, or from x and y of its training, test and validation parts, as far as it has them.
+    """From a path, or from its training, test and validation parts, as far as it has them.
 
     `like` lends its scale, classes and columns. `encoded` is for a model that reads texts.
     """
@@ -46,9 +47,7 @@ def load_batch(
     if isinstance(given, str):
         name, (read, channels) = given, read_files(Path(given), reading, progress)
     else:
-        name, arrays, channels = "the batch", list(map(np.asarray, given)), reading.channels
-        pairs = zip(("train", "test", "validation"), arrays[::2], arrays[1::2], strict=False)
-        read = Read([{part: checked_split(x, y, "x of the batch", "y of the batch") for part, x, y in pairs}])
+        name, (read, channels) = "the batch", read_given([given], reading, progress, "the batch")
     if len(read.tasks) > 1:
         raise InputError(f"{name} holds {len(read.tasks)} tasks, but a batch is one.")
     notes = dict.fromkeys(read.notes)
@@ -68,7 +67,7 @@ def load_batch(
             return encoded(replace(rows, y=y))
         x = channels_first(rows.x, channels, name)
         if rows.are_files and x.shape[1] == 1:  # colour images may all happen to be grey
-            x = x.repeat(like.input_shape[0], axis=1)
+            x = by_sample(x, partial(np.repeat, repeats=like.input_shape[0], axis=1))
         if x.shape[1:] != like.input_shape:
             raise InputError(
                 f"The samples of {name} have shape {x.shape[1:]}, but the old ones have {like.input_shape}."

@@ -3,6 +3,8 @@
 from art_cl.errors import InputError
 
 MAX_VALUES = 2_000_000_000
+MAX_SAMPLES = 20_000_000  # in one part that is read as it is needed
+MAX_PIXELS = 4096**2  # of one image, as a model gets it
 MAX_TASKS = 1_000
 MAX_CLASSES = 10_000
 MAX_TABLE_BYTES = 2**29

@@ -12,12 +12,15 @@ from art_cl.data import sources
 from art_cl.data.assembly import assemble
 from art_cl.data.benchmarks import BENCHMARKS
 from art_cl.data.catalogue import SOURCES, check_known
-from art_cl.data.readers import Read, Reading, some
+from art_cl.data.given_datasets import is_dataset, split_of
+from art_cl.data.lazy import as_array
+from art_cl.data.readers import RawTask, Read, Reading, some
 from art_cl.data.readers.arrays import checked_split, read_arrays
 from art_cl.data.readers.folders import find_layout
-from art_cl.data.readers.images import read_images
+from art_cl.data.readers.images import read_images, read_listed
 from art_cl.data.scale import Scaling, are_bytes, on_unit_scale
 from art_cl.data.scenarios import cut_by_class, for_scenario
+from art_cl.data.split import kind_of
 from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
 from art_cl.progress import Progress, silent
@@ -105,27 +108,54 @@ def load_source(name: str, folder: Path, progress: Progress = silent, **reading:
 
 
 def from_arrays(
-    tasks: Iterable[Sequence[np.ndarray]], *, input_range: Sequence[float] | None = None, channels: str | None = None
+    tasks: Iterable[Sequence[Any]],
+    *,
+    input_range: Sequence[float] | None = None,
+    channels: str | None = None,
+    image_size: int | None = None,
 ) -> GivenData:
-    """Make a task sequence from arrays, under the same rules as for .npz files.
+    """Make a task sequence from arrays or data sets, under the same rules as for files.
 
-    :param tasks: each as (x_train, y_train, x_test, y_test).
+    :param tasks: each as (x_train, y_train, x_test, y_test), or as a pair of torch `Dataset`s or of Hugging Face data
+        sets, for training and for testing. Large data sets are read as they are needed.
     :param input_range: the values that stand for 0 and 1; by default they are inferred.
     :param channels: `first` or `last`, where the shape leaves that open.
+    :param image_size: for data sets of Pillow images, a square to resize them to; by default their commonest size.
     :return: data for any run.
     :raises InputError: if shapes, labels or values do not fit together.
     """
-    read = Read([])
-    for number, task in enumerate(tasks, 1):
-        x_train, y_train, x_test, y_test = map(np.asarray, task)
-        names = f"x of task {number}", f"y of task {number}"
-        read.tasks.append(
-            {"train": checked_split(x_train, y_train, *names), "test": checked_split(x_test, y_test, *names)}
-        )
-    unscaled = assemble(read, "the data", channels)
+    read, channels = read_given(tasks, Reading(channels=channels, image_size=image_size), silent)
+    unscaled, input_range = (
+        assemble(read, "the data", channels),
+        input_range or (read.white and (0, read.white)) or None,
+    )
     if unscaled.tasks[0].train.are_texts:
         return GivenData(**vars(unscaled))
     return GivenData(**vars(on_unit_scale(unscaled, input_range)), scaled=partial(on_unit_scale, unscaled, input_range))
+
+
+def read_given(
+    tasks: Iterable[Sequence[Any]], reading: Reading, progress: Progress, name: str | None = None
+) -> tuple[Read, str | None]:
+    """As `read_files`, for tasks that list their parts: each as a data set, or as x followed by y."""
+    listed = [_parts_of(task, name or f"task {number}") for number, task in enumerate(tasks, 1)]
+    if listed and kind_of(listed[0]["train"].x) == "images":
+        return read_listed(listed, reading, progress), "first"
+    return Read(listed), reading.channels
+
+
+def _parts_of(task: Any, name: str) -> RawTask:
+    given, names = [task] if is_dataset(task) else list(task), (f"x of {name}", f"y of {name}")
+    if given and is_dataset(given[0]):
+        found = (split_of(dataset, name) for dataset in given)
+        parts = [one if kind_of(one.x) == "images" else checked_split(as_array(one.x), one.y, *names) for one in found]
+    elif given and len(given) % 2 == 0:
+        parts = [
+            checked_split(as_array(x), np.asarray(y), *names) for x, y in zip(given[::2], given[1::2], strict=True)
+        ]
+    else:
+        raise InputError(f"Give {name} as x and y for each of its parts, or as data sets.")
+    return dict(zip(("train", "test", "validation"), parts, strict=False))
 
 
 def from_continuum(train: Any, test: Any, *, input_range: Sequence[float] | None = None) -> Dataset:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from art_cl.data.lazy import LazyArray
 from art_cl.errors import InputError
 
 
 def sample_keys(x: Any) -> list[bytes]:
     """Equal for equal samples, whether they are numbers, sparse rows or texts."""
+    if isinstance(x, LazyArray):
+        return x.keys(sample_keys)
     if not isinstance(x, np.ndarray):
         rows = x.tocsr(copy=True)
         rows.sum_duplicates()

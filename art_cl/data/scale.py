@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from art_cl.data.lazy import LazyArray, by_sample
+from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset, Task, Units
 from art_cl.errors import InputError
 
@@ -26,6 +29,9 @@ def from_bytes(x: np.ndarray) -> np.ndarray:
 
 def channels_first(x: np.ndarray, channels: str | None, where: str) -> np.ndarray:
     """Unless `channels` says `first` or `last`, they are the shorter of the two outer axes."""
+    if isinstance(x, LazyArray):
+        is_so = channels_first(x[:1], channels, where).strides == x[:1].strides
+        return x if is_so else x.mapped(partial(channels_first, channels=channels, where=where))
     if x.ndim != 4:
         return x[:, None] if x.ndim == 3 else x
     if channels is None and x.shape[1] == x.shape[3] > 1:
@@ -57,6 +63,8 @@ class Scaling:
 def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, scaling: Scaling | None = None) -> Dataset:
     """With all samples from 0 to 1, and `scale` saying what that stands for."""
     scaling = scaling or Scaling()
+    if data.is_lazy:
+        return _lazily_on_unit_scale(data, input_range, scaling)
     if scaling.by_test_samples:
         return _on_the_test_samples_scale(data, input_range)
     deciding = data.tasks[:1] if scaling.by_first_task else data.tasks
@@ -79,14 +87,29 @@ def on_unit_scale(data: Dataset, input_range: Sequence[float] | None = None, sca
     return replace(data, tasks=tuple(tasks), scale=scale, units=units)
 
 
+def _lazily_on_unit_scale(data: Dataset, input_range: Sequence[float] | None, scaling: Scaling) -> Dataset:
+    """Each part's extremes stand in for it while the scale is settled."""
+    stand_ins = tuple(Task(*(Split(_stand_in(part.x), part.y[:2]) for part in task)) for task in data.tasks)
+    settled = on_unit_scale(replace(data, tasks=stand_ins), input_range, scaling)
+    dtype = settled.tasks[0].train.x.dtype
+    scaled = partial(by_sample, change=partial(_in_those_units, settled.units, dtype))
+    return replace(settled, tasks=tuple(task.with_x(scaled) for task in data.tasks))
+
+
+def _stand_in(x: Any) -> np.ndarray:
+    return x.extremes if isinstance(x, LazyArray) else np.stack([x.min(0), x.max(0)])
+
+
+def _in_those_units(units: Units, dtype: Any, x: np.ndarray) -> np.ndarray:
+    if units.is_bounded and (units.low, units.span) == (0, 255):
+        return from_bytes(x) if x.dtype == np.uint8 else from_bytes(x).clip(0, 1)
+    stretched = _stretched(x, units.low, units.span).astype(dtype)
+    return stretched.clip(0, 1) if units.is_bounded else stretched
+
+
 def _on_the_test_samples_scale(data: Dataset, input_range: Sequence[float] | None) -> Dataset:
     tests = on_unit_scale(replace(data, tasks=tuple(Task(task.test, task.test) for task in data.tasks)), input_range)
-    units = tests.units
-
-    def scaled(x: np.ndarray) -> np.ndarray:
-        stretched = _stretched(x, units.low, units.span).astype(np.float32)
-        return stretched.clip(0, 1) if units.is_bounded else stretched
-
+    scaled = partial(_in_those_units, tests.units, np.float32)
     scale = tests.scale.replace("training samples", "test samples")
     return replace(tests, tasks=tuple(task.with_x(scaled) for task in data.tasks), scale=scale)
 
@@ -96,18 +119,26 @@ def in_units(x: np.ndarray, units: Units, name: str) -> np.ndarray:
 
     Images may be bytes or run from 0 to 1, as those may.
     """
+    if isinstance(x, LazyArray):
+        ends = in_units(x.extremes, units, name)
+        own = _images([x.extremes])[2] if _is_plain_image(x.extremes, units) else units
+        return x.mapped(partial(_in_those_units, own, ends.dtype))
     if not units.is_bounded:
         return _stretched(x, units.low, units.span)
     low, span = float(units.low), float(units.span)
-    is_plain_image = units.are_pixels and (low, span) in ((0, 1), (0, 255)) and (x.ndim > 2 or not _is_whole(x))
     try:
-        return next(iter((_images([x]) if is_plain_image else _from_range([x], low, low + span))[0]))
+        return next(iter((_images([x]) if _is_plain_image(x, units) else _from_range([x], low, low + span))[0]))
     except InputError:
         least, most = _extremes([x])
         raise InputError(
             f"{name} runs from {least:g} to {most:g}, but the old data's scale is {low:g} to {low + span:g}; "
             "give an --input-range that holds both."
         ) from None
+
+
+def _is_plain_image(x: np.ndarray, units: Units) -> bool:
+    is_usual = units.is_bounded and units.are_pixels and (units.low, units.span) in ((0, 1), (0, 255))
+    return is_usual and (x.ndim > 2 or not _is_whole(x))
 
 
 def _from_range(arrays: list[np.ndarray], low: float, high: float) -> Scaled:

@@ -18,6 +18,11 @@ def kind_of(x: Any) -> Literal["numbers", "table", "texts", "images"]:
     return "texts" if all(isinstance(first, str) for first in x[:1]) else "images"
 
 
+def is_unread(image: Any) -> bool:
+    """Whether it is a path, or like one gives an image's file by `read_bytes`."""
+    return hasattr(image, "read_bytes")
+
+
 def taken(x: Any, chosen: Any) -> Any:
     """Some of any kind of samples."""
     return getattr(x, "iloc", x)[chosen]

@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, NotRequired, Self
+from typing import Any, NamedTuple, NotRequired, Self
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from art_cl.data.encoding import TableEncoder
-from art_cl.data.sampling import stratified_order, stratified_split
+from art_cl.data.lazy import LazyArray
+from art_cl.data.sampling import sample_keys, stratified_order, stratified_split
 from art_cl.data.split import Split
 
 TEST_SHARE = 0.25
@@ -93,12 +94,17 @@ class Dataset:
     def input_shape(self) -> tuple[int, ...]:
         return self.tasks[0].train.x.shape[1:]
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether some samples are read only as they are needed."""
+        return any(isinstance(part.x, LazyArray) for task in self.tasks for part in task)
+
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.shuffled(0).fingerprint.encode() if self.shuffled else b"")
         for array in (array for task in self.tasks for part in task for array in part.xy):
             digest.update(repr(array.shape).encode())
-            digest.update("\0".join(array).encode() if array.dtype == object else np.ascontiguousarray(array).data)
+            digest.update(_content(array))
         return digest.hexdigest()
 
     def describe(self) -> DataFacts:
@@ -121,6 +127,12 @@ class Dataset:
         tasks = [Task.split_from(task.train, 1 / 6) if holdout else task for task in self.tasks]
         sampled = (Task(_at_most(task.train, train_rows), _at_most(task.test, test_rows)) for task in tasks)
         return replace(self, tasks=tuple(sampled))
+
+
+def _content(array: Any) -> Any:
+    if isinstance(array, LazyArray):
+        return b"".join(sample_keys(array))
+    return "\0".join(array).encode() if array.dtype == object else np.ascontiguousarray(array).data
 
 
 def majority_share(y: np.ndarray) -> float:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from art_cl.data.given_datasets import is_dataset, split_of
 from art_cl.data.readers import Read, Reading
 from art_cl.data.readers.arrays import read_arrays
 from art_cl.data.readers.folders import find_layout
-from art_cl.data.readers.images import listing
-from art_cl.data.split import Split, objects
+from art_cl.data.readers.images import listed
+from art_cl.data.split import kind_of, objects
 from art_cl.errors import InputError
 
 Container = Callable[[Any], Any]
@@ -29,19 +30,19 @@ def read_untouched(path: Path, reading: Reading) -> Read:
     (files,) = layout.tasks.values()
     if layout.kind == "arrays":
         return read_arrays(layout, reading.slice)
+    if layout.kind == "images":
+        return Read([listed(files, reading, [])])
     from art_cl.data.readers.frames import read_frames  # pandas takes a while to import
-    from art_cl.data.readers.metadata import with_metadata
 
-    if layout.kind == "tables":
-        return read_frames(files, reading)
-    task = {part: _image_files(listing(folder, [])) for part, folder in files.items()}
-    return Read([with_metadata(task, files, reading) if reading.slice else task])
+    return read_frames(files, reading)
 
 
 def as_samples(given: Any, name: str) -> tuple[Any, Container]:
     """From an array, a tensor, a DataFrame, sparse rows, or a list or Series of texts, images or paths."""
     if hasattr(given, "columns") and hasattr(given, "iloc"):
         return given, unchanged
+    if is_dataset(given):
+        return of_dataset(given, name)[::2]
     if sparse.issparse(given):
         return given.tocsr(), unchanged
     if hasattr(given, "detach"):  # a tensor, told without importing torch
@@ -59,9 +60,14 @@ def as_samples(given: Any, name: str) -> tuple[Any, Container]:
     return objects(items), unchanged if isinstance(given, np.ndarray) else list
 
 
+def of_dataset(dataset: Any, name: str) -> tuple[Any, np.ndarray, Container]:
+    """The samples of a torch or Hugging Face data set, and their labels."""
+    x, y = split_of(dataset, name).xy
+    if kind_of(x) in ("images", "texts"):
+        return x, y, list
+    first = None if hasattr(dataset, "column_names") else dataset[0][0]
+    return x, y, getattr(first, "new_tensor", unchanged)
+
+
 def unchanged(x: Any) -> Any:
     return x
-
-
-def _image_files(files: list[Path]) -> Split:
-    return Split(objects(files), np.array([file.parent.name for file in files]), np.array(files, dtype=str))

@@ -11,6 +11,7 @@ import torch
 from art.defences.postprocessor.postprocessor import Postprocessor
 from art.defences.preprocessor.preprocessor import Preprocessor
 
+from art_cl.data.lazy import in_memory
 from art_cl.data.sampling import stratified_order
 from art_cl.data.split import Split
 from art_cl.defences.ensemble import Partition
@@ -66,10 +67,11 @@ class DefenceChain:
         self.trusted_samples = max((one.trusted_rows for one in _all(defences, Filter)), default=0)
 
     def keep(self, samples: Split, trial: Callable[[Split], ContinualModel], seed: int) -> np.ndarray:
+        samples = samples.with_x(in_memory)
         kept, order = np.ones(len(samples), dtype=bool), stratified_order(samples.clean.y, seed)
         for position, defence in enumerate(self._defences):
             if isinstance(defence, Filter):
-                parts = samples.take(kept), samples.clean.take(order[: defence.trusted_rows])
+                parts = samples.take(kept), samples.clean.take(order[: defence.trusted_rows]).with_x(in_memory)
                 suspects, trusted = (self._preprocessed(part, position) for part in parts)
                 texts = (suspects.as_given, trusted.as_given) if samples.encode else None
                 shown = Suspects(*suspects.xy, *trusted.xy, partial(trial, suspects), texts, samples.encode)

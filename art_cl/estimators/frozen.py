@@ -10,12 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from art_cl.data.lazy import blocks_of, some_of
 from art_cl.errors import InputError
 from art_cl.estimators.art_compat import placed
 from art_cl.estimators.independence import NOT_REPEATABLE, agree, check_independent, tolerance
 from art_cl.estimators.member import Member
 from art_cl.estimators.preprocessing import to_tensor
 from art_cl.estimators.stored_steps import described, rebuilt
+from art_cl.models.inference import fast_inference
+from art_cl.models.pretrained import frozen_backbones
 from art_cl.seeds import seeded
 from art_cl.training.anatomy import copy_model, float_type, named_tensors
 from art_cl.training.batches import SAMPLES_AT_ONCE
@@ -42,6 +45,8 @@ class Frozen:
         model = copy_model(member.model).eval()
         for weight in model.parameters():
             weight.requires_grad_(False).grad = None
+        for backbone in frozen_backbones(model):
+            backbone.precision = "float32"
         if float_type(model).itemsize < 4:
             model.float()
         self.network = Network(model, copy.deepcopy(member.loss), member.nb_classes, heads=member.history.heads)
@@ -50,7 +55,7 @@ class Frozen:
     @classmethod
     def of(cls, member: Member, x: np.ndarray) -> Self:
         """Tried on some of the samples `x`, of which it keeps none."""
-        frozen = cls(member)
+        frozen, x = cls(member), some_of(x)
         frozen.check_repeatable(x)
         made_up = np.random.default_rng(0).uniform(x.min(0), x.max(0), (_PROBE_ROWS, *x.shape[1:])).astype(x.dtype)
         frozen.probe = made_up, frozen._outputs(made_up)
@@ -84,6 +89,7 @@ class Frozen:
         return torch.cat([logits, lowest.expand(-1, added)], dim=1)
 
     def check_repeatable(self, x: np.ndarray) -> None:
+        x = some_of(x)
         check_independent(self._outputs, self.network.model, x)
         outputs, answers = self._outputs(x[:_TRIAL_ROWS]), []
         for seed in (1, 2):
@@ -132,10 +138,12 @@ class Frozen:
             raise InputError(f"{failure}, so rebuilt from a file it would answer otherwise.")
         return frozen
 
-    @torch.no_grad()
     def _outputs(self, x: np.ndarray) -> np.ndarray:
-        batches = to_tensor(x, self.network.device).split(SAMPLES_AT_ONCE)
-        return torch.cat([self.forward(batch) for batch in batches]).float().cpu().numpy()
+        batches = (
+            one for block in blocks_of(x) for one in to_tensor(block, self.network.device).split(SAMPLES_AT_ONCE)
+        )
+        with fast_inference(self.network.device):
+            return torch.cat([self.forward(batch) for batch in batches]).float().cpu().numpy()
 
     def _as_logits(self, scores: np.ndarray) -> np.ndarray:
         return self.network.all_logits(torch.as_tensor(scores)).numpy() if scores.shape[1] == 1 else scores

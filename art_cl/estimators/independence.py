@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from art_cl.data.lazy import at_once, some_of
 from art_cl.errors import InputError
 from art_cl.seeds import seeded
 from art_cl.training.anatomy import embeds
-from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.network import SILENCED
 
 TIE = 2**-12
@@ -30,9 +30,10 @@ def check_independent(outputs: Callable[[np.ndarray], np.ndarray], model: nn.Mod
     Real samples are often too alike to show it: most batches of images have the same maximum.
     """
     device = next(model.parameters(), torch.empty(0)).device
+    x = some_of(x)
     tried = x[_unlike_each_other(x)]
     with seeded(1, device):
-        in_full_batch = outputs(np.concatenate([tried, x[: SAMPLES_AT_ONCE - len(tried)]]))[: len(tried)]
+        in_full_batch = outputs(np.concatenate([tried, x[: max(1, at_once(x) - len(tried))]]))[: len(tried)]
     if not np.isfinite(in_full_batch).all():
         raise InputError("The classifier's outputs are NaN or infinite, so nothing can be certified.")
     with seeded(2, device):

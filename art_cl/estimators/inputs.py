@@ -3,11 +3,12 @@
 import numpy as np
 from art.estimators.classification import PyTorchClassifier
 
+from art_cl.data.lazy import as_array
 from art_cl.errors import InputError
 
 
 def check_samples(classifier: PyTorchClassifier, x: np.ndarray, name: str = "x") -> np.ndarray:
-    x = np.asarray(x)
+    x = as_array(x)
     if x.dtype.kind not in "fiu":
         raise InputError(f"{name} must hold numbers, not {x.dtype}.")
     if x.ndim == 0 or len(x) == 0:

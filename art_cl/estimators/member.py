@@ -1,11 +1,13 @@
 """One network of a continual model, between ART's preprocessors and postprocessors. Arrays in, arrays out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from art_cl.data.lazy import LazyArray, blocks_of, in_memory
 from art_cl.data.split import Split
 from art_cl.errors import InputError, check_count
 from art_cl.estimators.features import FEATURE_LAYER, activations
@@ -15,6 +17,7 @@ from art_cl.progress import Tick, silent
 from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.network import Labelled
 from art_cl.training.state import TrainingState
+from art_cl.training.streams import Stream
 
 
 @dataclass
@@ -22,6 +25,14 @@ class Member(TrainingState):
     """Tasks count from 1."""
 
     preprocessing: Steps
+
+    def __post_init__(self) -> None:
+        for backbone in frozen_backbones(self.model):  # alike in training, in closing a task and in prediction
+            backbone.precision = self.precision
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.__post_init__()
 
     @property
     def device(self) -> torch.device:
@@ -35,7 +46,8 @@ class Member(TrainingState):
         return self.preprocessing.as_input(self.model, x)
 
     def tensors(self, samples: Split) -> Labelled:
-        return self.as_input(samples.x), to_labels(self.network(), samples.y)
+        x: Any = Stream(samples.x, self.as_input) if isinstance(samples.x, LazyArray) else self.as_input(samples.x)
+        return x, to_labels(self.network(), samples.y)
 
     def answering_task(self, task: int | None) -> int | None:
         """Whose head answers, where each task has one: that task's, or else that of the task in training."""
@@ -60,18 +72,19 @@ class Member(TrainingState):
     @torch.no_grad()
     def predict(self, x: np.ndarray, task: int | None, batch_size: int, training_mode: bool = False) -> np.ndarray:
         self.model.train(training_mode)
-        outputs = self.outputs(self.as_input(x), task, batch_size)
+        blocks = [in_memory(x)] if training_mode else blocks_of(x)
+        outputs = torch.cat([self.outputs(self.as_input(block), task, batch_size) for block in blocks])
         return self.preprocessing.postprocessed(outputs.reshape(len(x), -1).float().cpu().numpy())
 
     @torch.no_grad()
     def features(self, x: np.ndarray) -> np.ndarray:
         """What the last layer reads."""
-        batches = self.preprocessing.for_prediction(self.as_input(x)).split(SAMPLES_AT_ONCE)
+        prepared = (self.preprocessing.for_prediction(self.as_input(block)) for block in blocks_of(x))
+        batches = (batch for block in prepared for batch in block.split(SAMPLES_AT_ONCE))
         return torch.cat([activations(self.model.eval(), FEATURE_LAYER, batch) for batch in batches]).cpu().numpy()
 
     def store_features(self, x: np.ndarray, tick: Tick = silent) -> None:
         """Put clean samples' features on the disk, if they reach a frozen backbone as they are."""
         steps = self.preprocessing
         if (backbones := frozen_backbones(self.model)) and not (steps.training or steps.prediction):
-            with self.network().autocast():
-                backbones[0].features(x, self.device, tick=tick)
+            backbones[0].features(x, self.device, tick=tick)

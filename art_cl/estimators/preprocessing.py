@@ -15,6 +15,7 @@ from art_cl.estimators.input_scale import InputScale
 from art_cl.estimators.on_device import twin_of
 from art_cl.training.anatomy import as_input
 from art_cl.training.network import Labelled, Network
+from art_cl.training.streams import Stream, as_tensor
 
 
 class Steps:
@@ -64,11 +65,13 @@ class Steps:
             scores = step(scores.copy()) if step.apply_predict else scores
         return scores
 
-    def for_training(self, network: Network, x: Tensor, y: Tensor) -> Labelled:
+    def for_training(self, network: Network, x: Any, y: Tensor) -> tuple[Any, Tensor]:
         """ART's steps take one-hot labels, and may soften them or add samples."""
         if not self.training:
             return x, y
-        x, labels = preprocess(self.training, x, network.probabilities(y))
+        if isinstance(x, Stream) and not any(step.apply_fit for step in self.defences):
+            return x.then(lambda some: preprocess(self.training, some)[0]), y
+        x, labels = preprocess(self.training, as_tensor(x), network.probabilities(y))
         assert labels is not None
         return x, labels.to(network.dtype)
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from art_cl.certificates.votes import UNSURE, radii, radii_by_rank
+from art_cl.data.lazy import at_once
 from art_cl.data.split import Split
 from art_cl.errors import InputError
 from art_cl.estimators.ensemble import votes_of
@@ -59,7 +60,7 @@ def certified_radius(model: ContinualModel, x: np.ndarray, task: int | None) -> 
         return _among_members(model, x, task)
     check_independent(model.features, model.first.model, x)
     answers = model.predict(x, task, SAMPLES_AT_ONCE).argmax(axis=1)
-    blocks = (slice(start, start + SAMPLES_AT_ONCE) for start in range(0, len(x), SAMPLES_AT_ONCE))
+    blocks = (slice(start, start + at_once(x)) for start in range(0, len(x), at_once(x)))
     return answers, np.concatenate([_at_the_head(model.first, x[block], answers[block], task) for block in blocks])
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from art_cl.data.lazy import in_memory
 from art_cl.data.split import Split
 
 
@@ -60,7 +61,7 @@ class Backdoor(Goal):
         others = test.take(test.y != self.label)
         if not len(others):
             return test  # where all have the label, none can be turned
-        triggered = self.trigger(others.as_given)
+        triggered = self.trigger(in_memory(others.as_given))
         return Split(self.encode(triggered) if self.encode else triggered, others.y)
 
     def is_met(self, scores: np.ndarray, samples: Split) -> np.ndarray:

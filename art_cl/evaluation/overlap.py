@@ -2,15 +2,15 @@
 
 import hashlib
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import pdtrc
 
+from art_cl.data.lazy import LazyArray, some_of
 from art_cl.data.sampling import sample_keys
-from art_cl.data.split import kind_of, objects
+from art_cl.data.split import is_unread, kind_of, objects
 from art_cl.errors import InputError
 
 _RISK = 1e-4  # of taking chance for a leak
@@ -67,6 +67,7 @@ def _can_agree_by_chance(distinct: np.ndarray) -> bool:
     """Where samples agree in all features by chance, many more agree in half of them."""
     if kind_of(distinct) == "texts":
         return bool(np.median(list(map(len, distinct))) <= _SHORT_TEXT)
+    distinct = some_of(distinct)
     drawn = np.random.default_rng(0).permutation(len(distinct))[:_MOST_COMPARED]
     flat = distinct[drawn].reshape(len(drawn), -1)
     if flat.shape[1] == 1:
@@ -87,17 +88,17 @@ def _is_less_varied(keys: np.ndarray, x_train: np.ndarray | None) -> bool:
     return len(np.unique(own)) < _FEWER_DISTINCT * len(np.unique(usual)) - _LEAST_FOR_A_PATTERN
 
 
-def _comparable(x: Any) -> np.ndarray:
+def _comparable(x: Any) -> Any:
     """Numbers or texts that are equal where the samples are. A checksum is a long text, which no chance repeats."""
     kind = kind_of(x)
     if kind == "table":
         return np.stack([_cell_keys(x.iloc[:, place]) for place in range(x.shape[1])], axis=1)
     if kind == "images":
-        contents = (one.read_bytes() if isinstance(one, Path) else one.tobytes() for one in x)
+        contents = (one.read_bytes() if is_unread(one) else one.tobytes() for one in x)
         return objects(hashlib.sha256(content).hexdigest() for content in contents)
     if x.ndim == 2 and x.dtype == object:
         return _comparable(pd.DataFrame(x))
-    return x if isinstance(x, np.ndarray) else objects(key.hex() for key in sample_keys(x))
+    return x if isinstance(x, np.ndarray | LazyArray) else objects(key.hex() for key in sample_keys(x))
 
 
 def _cell_keys(column: pd.Series) -> np.ndarray:

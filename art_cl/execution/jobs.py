@@ -24,10 +24,11 @@ class Outcome:
 
 
 class Stack(NamedTuple):
-    """Up to `size` jobs of one `kind`, on the same data, may run as one."""
+    """Up to `size` jobs of one `kind`, on the same data, may run as one. Fewer than `least` would waste the device."""
 
     kind: str = ""
     size: int = 1
+    least: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +50,24 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
-    """`assemble` takes the records of `jobs`, in order. Those in `exhibits` keep material for pictures."""
+    """`assemble` takes the records of `jobs`, in order. Those in `exhibits` keep material for pictures.
+
+    `preparing` only fill caches, which each job would otherwise fill for itself; several workers share them first.
+    """
 
     spec: dict[str, Any]
     jobs: Sequence[Job]
     exhibits: Sequence[Job]
     assemble: Callable[[list[Record]], Any]
+    preparing: Sequence[Job] = ()
 
     def result(self, store: "ResultStore") -> Any:
         return self.assemble([store.record(job.key) for job in self.jobs])
 
 
 class ResultStore(Protocol):
+    is_lasting: bool
+
     def has(self, key: str) -> bool: ...
 
     def record(self, key: str) -> Record: ...
@@ -75,6 +82,8 @@ class ResultStore(Protocol):
 
 class MemoryStore(dict[str, Outcome]):
     """Keeps the outcomes of a run without a folder."""
+
+    is_lasting = False
 
     def has(self, key: str) -> bool:
         return key in self

@@ -12,6 +12,7 @@ from art_cl.execution.jobs import Job, Outcome, ResultStore, missing
 from art_cl.progress import Meter, Progress
 from art_cl.training.stacking import run_stacked
 
+_MOST_UNSTORED = 0.1  # of all the work
 _LOOK_AHEAD = 2000  # jobs
 
 
@@ -45,8 +46,14 @@ class Queue:
             others = list(islice(ready, _LOOK_AHEAD))
             fitting = [one for one in others if one.stack == first.stack and one.key not in self._lone]
             stack += sorted(fitting, key=lambda one: _but_for_seed(one) != _but_for_seed(first))
-            del stack[min(first.stack.size, math.ceil((1 + len(others)) / takers)) :]
+            del stack[min(self._most_stacked(first), math.ceil((1 + len(others)) / takers)) :]
         return [self._waiting.pop(job.key) for job in stack]
+
+    def _most_stacked(self, job: Job) -> int:
+        """A stack stores nothing until it ends, so an interruption must not cost much of the whole."""
+        if not (self._store.is_lasting and job.cost):
+            return job.stack.size
+        return min(job.stack.size, max(job.stack.least, int(_MOST_UNSTORED * self._total / job.cost)))
 
     def calls(self, stack: list[Job]) -> list[Call]:
         return [Call(job.work, [self._store.get(need.key) for need in job.needs]) for job in stack]

@@ -11,7 +11,7 @@ import cloudpickle
 import torch
 
 from art_cl.errors import InputError, RunError
-from art_cl.execution.jobs import Job, Outcome, Plan, ResultStore
+from art_cl.execution.jobs import Job, MemoryStore, Outcome, Plan, ResultStore, missing
 from art_cl.execution.queue import Call, Queue, run_calls
 from art_cl.execution.workers import Workers
 from art_cl.progress import Progress, silent
@@ -44,6 +44,13 @@ def run_jobs(jobs: list[Job], store: ResultStore, workers: Workers, progress: Pr
             else:
                 queue.fail(stack[0], getattr(error, "cause", error))
     return queue.failures
+
+
+def prepare(plans: Sequence[Plan], workers: Workers, progress: Progress) -> None:
+    """What fails here fails again in the run itself, which reports it."""
+    if workers.slots > 1:
+        store = MemoryStore()
+        run_jobs(missing((job for plan in plans for job in plan.preparing), store), store, workers, progress)
 
 
 def planned_on(workers: Workers, planner: Callable[[Any], Plan], data: object) -> Plan:

@@ -13,6 +13,8 @@ from art_cl.files import remove_drafts, to_json, write_bytes, writing
 class FolderStore:
     """`runs/KEY.json` holds figures and checksums, `runs/KEY.npz` arrays, and `openings/KEY.safetensors` a model."""
 
+    is_lasting = True
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._marker = folder / "runs" / ".study"

@@ -1,6 +1,7 @@
 """Where jobs run: local processes, or a Ray cluster."""
 
 import logging
+import multiprocessing
 import os
 import shutil
 import signal
@@ -76,6 +77,7 @@ class LocalWorkers:
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command decides what Ctrl-C means
     process_executor._USE_PSUTIL = False  # or loky takes the mapped data for a leak, and starts the worker anew
+    multiprocessing.set_start_method(None, force=True)  # under loky's own, no DataLoader can start its workers
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leave behind
     os.dup2(2, 1)  # standard output belongs to the command's result
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()

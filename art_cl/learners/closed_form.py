@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from art_cl.data.lazy import at_once
 from art_cl.errors import InputError
-from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.learner import Learner
 from art_cl.training.network import Network
 
 Statistics = dict[str, Tensor]
+_WIDEST_WHOLE = 1024  # features
 _VOTE_SHARPNESS = 20.0  # of shares of the vote, as logits
 
 
@@ -156,7 +157,11 @@ class SolvedHead(nn.Linear):
 
     def unit(self, features: Tensor) -> Tensor:
         features = features.to(self.centre)
-        return functional.normalize((features - self.centre) @ self.whitening if self.rule.whitens else features)
+        if not self.rule.whitens:
+            return functional.normalize(features)
+        centred, matrix = features - self.centre, self.whitening
+        is_whole = matrix.shape[0] == matrix.shape[1]
+        return functional.normalize(centred @ matrix if is_whole else centred - centred @ matrix @ matrix.T)
 
     def features_of(self, network: Network, x: Tensor) -> Tensor:
         """What this layer is given for these samples. Differentiable."""
@@ -172,7 +177,7 @@ class SolvedHead(nn.Linear):
             raise InputError("The model never runs its last nn.Linear.")
 
         with self.register_forward_pre_hook(stop):
-            return torch.cat([of_batch(rows) for rows in x.split(SAMPLES_AT_ONCE)]).to(network.dtype)
+            return torch.cat([of_batch(rows) for rows in x.split(at_once(x))]).to(network.dtype)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -195,8 +200,17 @@ def solved_head(model: nn.Module) -> SolvedHead | None:
 
 
 def _whitening(features: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """By the spread within the classes, shrunk halfway to a sphere, as later classes vary in other directions too."""
+    """By the spread within the classes, shrunk halfway to a sphere, as later classes vary in other directions too.
+
+    For few samples of many features it gives, in place of the square matrix, a narrow U for which that is I − UUᵀ.
+    """
     means = y.T @ features / y.sum(0).clamp_min(1e-12)[:, None]
-    within = (features - y @ means).double()
-    spread, axes = torch.linalg.eigh(within.T @ within / len(within))
-    return features.mean(0), (axes * (spread + spread.mean()).clamp_min(1e-12).rsqrt()).to(features).contiguous()
+    within = (features - y @ means).double() / len(features) ** 0.5
+    if features.shape[1] <= max(len(features), _WIDEST_WHOLE):
+        spread, axes = torch.linalg.eigh(within.T @ within)
+        matrix = axes * (spread + spread.mean()).clamp_min(1e-12).rsqrt()
+    else:
+        spread, mixes = torch.linalg.eigh(within @ within.T)
+        spread, sphere = spread.clamp_min(1e-18), (spread.sum() / features.shape[1]).clamp_min(1e-12)
+        matrix = within.T @ (mixes * ((1 - (sphere / (spread + sphere)).sqrt()) / spread).sqrt())
+    return features.mean(0), matrix.to(features).contiguous()

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from art_cl.data.lazy import at_once
 from art_cl.errors import check_number
 from art_cl.learners.replay import Reservoir
-from art_cl.training.batches import SAMPLES_AT_ONCE
 from art_cl.training.network import Network
 
 
@@ -34,7 +34,7 @@ class DERPP(Reservoir):
 
     def describe(self, network: Network, x: Tensor, y: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
-            logits = torch.cat([network.all_logits(network(rows)) for rows in x.split(SAMPLES_AT_ONCE)])
+            logits = torch.cat([network.all_logits(network(rows)) for rows in x.split(at_once(x))])
         return super().describe(network, x, y) | {"logits": network.within_head(logits, y, others=torch.nan)}
 
     def extra_loss(self, network: Network, x: Tensor, output: Tensor) -> Tensor | None:

@@ -52,7 +52,7 @@ class Reservoir(Learner):
     def end_task(self, network: Network, x: Tensor, y: Tensor) -> None:
         # Every sample ever seen draws one ticket and the highest stay, which makes the sample uniform.
         tickets, rows = torch.rand(len(x), device=x.device).topk(min(self.memory, len(x)))
-        pool = {"ticket": tickets, **self.describe(network, x[rows], y[rows])}
+        pool = {"ticket": tickets, **self.describe(network, x.index_select(0, rows), y[rows])}
         if self.kept:
             pool = {name: torch.cat([self.kept[name], new]) for name, new in pool.items()}
         winners = pool["ticket"].argsort(descending=True)[: self.memory]

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from art_cl.data.lazy import at_once
 from art_cl.data.sampling import parts_of
 from art_cl.errors import check_count, check_number
 from art_cl.learners.closed_form import Statistics, Vote, is_traced
@@ -41,7 +42,9 @@ class RidgeEnsemble(Vote):
 
     def targets(self, network: Network, x: Tensor, y: Tensor) -> Tensor:
         """With each sample's member as the last column. Features could round otherwise in another batch."""
-        members = parts_of(x.detach().cpu().numpy(), self.ensemble_size)
+        members = np.concatenate(
+            [parts_of(one.detach().cpu().numpy(), self.ensemble_size) for one in x.split(at_once(x))]
+        )
         probabilities = network.target(y)
         return torch.cat([probabilities, probabilities.new_tensor(members)[:, None]], dim=1)
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
+from art_cl.data.lazy import at_once
 from art_cl.progress import Tick, silent
 
 _MOST_HELD = 2**18  # samples in memory
-_SAMPLES_AT_ONCE = 512
 _TABLE = "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB, checksum INTEGER)"
 
 
@@ -32,10 +32,10 @@ class FeatureStore:
         self, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray], lasting: bool, tick: Tick = silent
     ) -> np.ndarray:
         """In float32. Only `lasting` samples go to the disk, so that augmented and poisoned ones do not fill it."""
-        parts = []
-        for start in range(0, len(rows), _SAMPLES_AT_ONCE):
-            parts.append(self._of_block(rows[start : start + _SAMPLES_AT_ONCE], compute, lasting))
-            tick(min(1.0, (start + _SAMPLES_AT_ONCE) / len(rows)))
+        parts, size = [], at_once(rows)
+        for start in range(0, len(rows), size):
+            parts.append(self._of_block(np.asarray(rows[start : start + size]), compute, lasting))
+            tick(min(1.0, (start + size) / len(rows)))
         return np.concatenate(parts)
 
     def _of_block(self, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray], lasting: bool) -> np.ndarray:

@@ -35,7 +35,7 @@ class GradientHistograms(nn.Module):
     """Of each image in grey, centred, sized and straightened by its own moments. It suits glyphs on a dark ground."""
 
     def forward(self, x: Tensor) -> Tensor:
-        grey = functional.pad(_straightened(x.mean(1, keepdim=True))[:, 0], (1, 1, 1, 1))
+        grey = functional.pad(straightened(x.mean(1, keepdim=True))[:, 0], (1, 1, 1, 1))
         down, right = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
         angles = torch.arange(_DIRECTIONS).to(x)[:, None, None] * (2 * math.pi / _DIRECTIONS)
         length = (down**2 + right**2 + 1e-8).sqrt()[:, None]
@@ -82,7 +82,7 @@ def _of_scribbles() -> tuple[Tensor, Tensor]:
         return unit.mean(0), ((axes * (spread + _SHRINKAGE * spread.mean()).rsqrt()) @ axes.T).float()
 
 
-def _straightened(grey: Tensor) -> Tensor:
+def straightened(grey: Tensor) -> Tensor:
     down, right = ((2 * torch.arange(side).to(grey) + 1) / side - 1 for side in grey.shape[2:])
     ink = grey[:, 0].clamp_min(0) + 1e-6
     ink = ink / ink.sum((1, 2), keepdim=True)

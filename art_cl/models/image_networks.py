@@ -46,7 +46,9 @@ class ImageNetwork(StatesItsPreprocessing):
         self.register_buffer("spread", torch.tensor(spread).view(-1, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        pixels = self._processing(x) if self.follows_processor else self._stretched(x)
+        with torch.autocast(x.device.type, enabled=False):  # rounded pixels cost more accuracy than all other rounding
+            pixels = self._processing(x.float()) if self.follows_processor else self._stretched(x.float())
+        pixels = pixels.to(next(self.network.parameters()).dtype)
         if self._output == "plain":
             return self.network(pixels).flatten(1)
         found = self.network(pixels, **self._without_masking(pixels))

@@ -87,6 +87,7 @@ class FrozenBackbone(StatesItsPreprocessing):
         super().__init__()
         self.source = source
         self.follows_processor = follows_processor
+        self.precision = "float32"  # of features without a gradient
 
     def extra_repr(self) -> str:
         return str(self.source)
@@ -95,22 +96,19 @@ class FrozenBackbone(StatesItsPreprocessing):
         if not (x.requires_grad and torch.is_grad_enabled()):
             return torch.as_tensor(self.features(x.detach().cpu().numpy(), x.device, lasting=False)).to(x)
         # The activations of a few samples at a time, worked out again on the way back.
-        network, size = (
-            _network(self.source, self.follows_processor, x.device),
-            _SAMPLES_AT_ONCE.get(x.device.type, 128),
-        )
+        network = _network(self.source, self.follows_processor, x.device, torch.float32)
+        size = _SAMPLES_AT_ONCE.get(x.device.type, 128)
         return torch.cat([checkpoint(network, rows, use_reentrant=False) for rows in x.float().split(size)]).to(x)
 
     def features(self, x: np.ndarray, device: torch.device, lasting: bool = True, tick: Tick = silent) -> np.ndarray:
-        precision = "bfloat16" if torch.is_autocast_enabled(device.type) else "float32"
         preprocessing = "processed" if self.follows_processor else "stretched"
-        store = store_of(f"{self.source.fingerprint}-{preprocessing}-{precision}")
+        store = store_of(f"{self.source.fingerprint}-{preprocessing}-{self.precision}")
         return store.features(x.astype(np.float32, copy=False), partial(self._computed, device), lasting, tick)
 
     def _computed(self, device: torch.device, x: np.ndarray) -> np.ndarray:
-        network = _network(self.source, self.follows_processor, device)
+        network = _network(self.source, self.follows_processor, device, getattr(torch, self.precision))
         batches = torch.tensor(x, device=device).split(_SAMPLES_AT_ONCE.get(device.type, 128))
-        with fast_inference(device):
+        with torch.autocast(device.type, enabled=False), fast_inference(device):
             return torch.cat(list(map(network, batches))).float().cpu().numpy()
 
 
@@ -132,7 +130,8 @@ class _Embeddings(nn.Module):
 
 
 @lru_cache(maxsize=4)
-def _network(source: Source, follows_processor: bool, device: torch.device) -> ImageNetwork:
+def _network(source: Source, follows_processor: bool, device: torch.device, dtype: torch.dtype) -> ImageNetwork:
     network = ImageNetwork(source).requires_grad_(False).to(device)
     network.follows_processor = follows_processor
+    network.network.to(dtype)
     return network

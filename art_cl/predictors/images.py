@@ -10,12 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from art_cl.data.readers.pixels import on_all_cores
 from art_cl.data.scale import channels_first
 from art_cl.data.split import kind_of
 from art_cl.errors import InputError
 from art_cl.models.inference import fast_inference
 from art_cl.predictors.numbers import as_bytes
-from art_cl.predictors.predictor import Predictor, on_all_cores
+from art_cl.predictors.predictor import Predictor
 
 _IMAGES_AT_ONCE = {"cpu": 8}
 

@@ -10,10 +10,11 @@ from PIL import Image
 
 from art_cl.data.normalisation import Normalisation, usual_normalisations
 from art_cl.data.readers import some
+from art_cl.data.readers.pixels import on_all_cores
 from art_cl.data.scale import are_bytes, channels_first
 from art_cl.data.split import kind_of, taken
 from art_cl.errors import InputError
-from art_cl.predictors.predictor import Predictor, as_numpy, decoded, on_all_cores
+from art_cl.predictors.predictor import Predictor, as_numpy, decoded
 
 _LOOKED_AT = 200
 _VALUES_AT_ONCE = 2**18
@@ -50,7 +51,7 @@ class NumberInputs:
             if others := [str(name) for name in words if str(name).casefold() not in map(str.casefold, slices)]:
                 raise InputError(f"A bare network cannot take the text in {some(others)}; choose with --columns.")
             return cls((x.shape[1] - len(words),), left_out=words)
-        if not isinstance(x, np.ndarray):
+        if not isinstance(few, np.ndarray):
             return cls(x.shape[1:])
         are_pixels = x.ndim == 4 or (x.ndim == 3 and are_bytes([few])) or (x.dtype == np.uint8 and few.max() == 255)
         white = 255 if are_bytes([few]) else 1 if few.min() >= 0 and few.max() <= 1 else None

@@ -1,16 +1,15 @@
 """What a gate knows of a model, and how two models share the work on the same samples."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from art_cl.data.readers.pixels import read_image
-from art_cl.data.split import kind_of, objects, taken
+from art_cl.data.lazy import in_memory
+from art_cl.data.readers.pixels import on_all_cores, read_image
+from art_cl.data.split import is_unread, kind_of, objects, taken
 from art_cl.data.untouched import unchanged
 from art_cl.errors import InputError
 from art_cl.evaluation.outputs import Outputs
@@ -86,15 +85,9 @@ def outputs_of(
 
 def decoded(x: Any) -> Any:
     """With images in the place of their paths."""
-    if kind_of(x) != "images" or not isinstance(x[0], Path):
-        return x
+    if kind_of(x) != "images" or not is_unread(x[0]):
+        return in_memory(x)
     return objects(on_all_cores(read_image, x))
-
-
-def on_all_cores(work: Callable[[Any], Any], images: Sequence[Any]) -> list[Any]:
-    """Pillow decodes and resizes without Python's lock."""
-    with ThreadPoolExecutor() as threads:
-        return list(threads.map(work, images))
 
 
 def _block_size(x: Any) -> int:

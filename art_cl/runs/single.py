@@ -13,7 +13,7 @@ from art_cl.errors import InputError
 from art_cl.execution.folders import EXHIBITS, locked, packed_arrays
 from art_cl.execution.jobs import MemoryStore, Plan, ResultStore, missing
 from art_cl.execution.queue import run_here
-from art_cl.execution.scheduler import run_jobs
+from art_cl.execution.scheduler import prepare, run_jobs
 from art_cl.execution.store import FolderStore
 from art_cl.execution.workers import LocalWorkers
 from art_cl.files import remove_drafts, to_json, write_bytes
@@ -50,6 +50,7 @@ def run_single(
             return run_here(planned.jobs, store, progress)
         spread = spread_over_gpus and planned.spec["device"].startswith("cuda")
         with TemporaryDirectory() as scratch, closing(LocalWorkers(jobs, Path(scratch), spread)) as workers:
+            prepare([planned], workers, progress)
             for error in run_jobs(missing(planned.jobs, store), store, workers, progress).values():
                 raise error
         return None

@@ -10,7 +10,7 @@ from art_cl.components.names import BUILT_IN
 from art_cl.components.values import Number
 from art_cl.data.tasks import Dataset
 from art_cl.errors import InputError
-from art_cl.progress import Progress, shown, silent
+from art_cl.progress import Progress, reporting, silent
 from art_cl.runs.attack.spec import Attack, AttackSpec
 from art_cl.runs.results import Result
 from art_cl.runs.specs.base import Seeds, setting
@@ -66,7 +66,7 @@ def run_compare(
     from art_cl.runs.tasks import load_sequence
     from art_cl.studies.study import run_study
 
-    with shown("Compare", progress, verbose) as report:
+    with reporting("Compare", progress, verbose) as report:
         base = AttackSpec(**{name: spec.values[name] for name in AttackSpec.listed()}).replace(defence=())
         data = load_sequence(base, data_dir, report)
         found = list(_contenders(spec, base, data))

@@ -10,12 +10,12 @@ from art_cl import kinds
 from art_cl.errors import InputError, check_count, check_name
 from art_cl.execution.folders import as_csv, locked
 from art_cl.execution.jobs import Plan, missing
-from art_cl.execution.scheduler import planned_on, run_jobs
+from art_cl.execution.scheduler import planned_on, prepare, run_jobs
 from art_cl.execution.store import FolderStore
 from art_cl.execution.workers import LocalWorkers, RayWorkers, Workers
 from art_cl.files import to_json, write_bytes
 from art_cl.owned_files import OwnedFiles
-from art_cl.progress import Progress, shown, silent
+from art_cl.progress import Progress, reporting, silent
 from art_cl.runs.results import RESULT, Result
 from art_cl.runs.specs.base import MAX_JOBS, without_unused
 from art_cl.studies.study_file import RunSpec
@@ -51,7 +51,7 @@ def run_study(
     if jobs is not None:
         check_count("--jobs", jobs, most=MAX_JOBS)
     folder, store = Path(out), FolderStore(Path(out))
-    with shown("Study", progress, verbose) as report, ExitStack() as open_workers:
+    with reporting("Study", progress, verbose) as report, ExitStack() as open_workers:
         specs, cluster = without_unused(specs), None
         if backend == "ray":
             cluster = open_workers.enter_context(closing(RayWorkers(jobs, {spec.device for spec in specs})))
@@ -64,6 +64,7 @@ def run_study(
             failures = {}
             if new := missing(ordered, store):
                 with nullcontext(cluster) if cluster else closing(_workers(jobs, folder, specs, plans)) as workers:
+                    prepare(plans, workers, report)
                     failures = run_jobs(new, store, workers, report)
             result = _gathered(plans, store, failures)
             result["skipped"] = dict(skipped or {})

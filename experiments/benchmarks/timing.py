@@ -1,5 +1,8 @@
 """What the benchmarks share: the Fellowship model, samples for it, and a fair clock."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -46,6 +49,30 @@ def seconds_of(work: Callable[[], object]) -> float:
     started = perf_counter()
     work()
     return perf_counter() - started
+
+
+class Finished(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+# A child's `getrusage` would count this process's peak as well. Linux only.
+_MEASURED = """
+import re, sys
+from art_cl.cli.main import main
+status = main(sys.argv[1:])
+print(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0])
+sys.exit(status)
+"""
+
+
+def command(*arguments: object, statuses: tuple[int, ...] = (0, 3)) -> Finished:
+    """`art-cl` in a fresh process, with as many threads as this one, and its peak memory."""
+    threads, started = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}, perf_counter()
+    done = subprocess.run([sys.executable, "-c", _MEASURED, *map(str, arguments)], capture_output=True, env=threads)
+    if done.returncode not in statuses:
+        raise RuntimeError(done.stderr.decode())
+    return Finished(perf_counter() - started, int(done.stdout.split()[-1]) / 1024)
 
 
 def side_by_side(*works: Callable[[], object], rounds: int = 5) -> list[float]:

@@ -111,3 +111,15 @@ def test_an_attack_that_follows_training_steps_is_refused(attack):
 def test_what_would_have_no_effect_is_refused(work, message):
     with pytest.raises(InputError, match=message):
         work()
+
+
+def test_few_wide_samples_are_whitened_as_by_the_whole_matrix(monkeypatch):
+    x, y = rows(30)
+    scores = []
+    for widest in (1024, 8):
+        monkeypatch.setattr("art_cl.learners.closed_form._WIDEST_WHOLE", widest)
+        classifier = make_classifier(Prototypes(), linear(SHAPE, 10))
+        classifier.fit_task(x, y)
+        scores.append(classifier.predict(rows(50, seed=1)[0]))
+    assert classifier.model[1].whitening.shape == (64, 30)
+    assert np.allclose(*scores, atol=1e-3)

@@ -16,6 +16,7 @@ from art_cl.attacks.backdoors.triggers import InUnits, OwnTrigger, Trigger
 from art_cl.attacks.base import SamplePoisoningAttack, Traits, poison_count
 from art_cl.components import Component
 from art_cl.data.labels import indices_of
+from art_cl.data.lazy import as_array, in_memory
 from art_cl.data.readers import some
 from art_cl.data.split import Split, kind_of, objects
 from art_cl.errors import InputError, RunError, check_count, check_name, check_no_keywords, check_number
@@ -101,7 +102,9 @@ class BackdoorAttack(SamplePoisoningAttack):
     def traits_under(cls, settings: Mapping[str, Any]) -> Traits:
         is_auto = _is_auto(settings.get("trigger"))
         is_clean = is_auto if settings.get("clean_label") is None else settings["clean_label"]
-        return replace(cls.traits, reads_weights=is_auto, reads_target_rows=is_auto, clean_label=is_clean)
+        return replace(
+            cls.traits, reads_weights=is_auto, reads_target_rows=is_auto, clean_label=is_clean, streams=not is_auto
+        )
 
     @property  # type: ignore[override]
     def goal(self) -> Backdoor:
@@ -120,7 +123,7 @@ class BackdoorAttack(SamplePoisoningAttack):
         :param x: samples, shape (n, *input_shape), or texts.
         :return: their copies with the trigger.
         """
-        return self.goal.trigger(_as_array(x))
+        return self.goal.trigger(in_memory(_as_array(x)))
 
     def check_can_poison(self, x: np.ndarray, y: np.ndarray) -> None:
         if self._backdoor is None:
@@ -171,7 +174,7 @@ class BackdoorAttack(SamplePoisoningAttack):
         if _is_auto(self.trigger) and self.clean_label:
             return trigger.poison(self._live_member, Split(x, class_of(y)), self.goal.label, count, rng)
         chosen = rng.permutation(self._candidates(y))[:count]
-        return chosen, trigger.planted(x[chosen], rng)
+        return chosen, trigger.planted(np.asarray(x[chosen]), rng)
 
     def _chosen_label(self, y: np.ndarray) -> int:
         if self.label is None:
@@ -219,7 +222,7 @@ def _is_auto(trigger: Any) -> bool:
 
 
 def _as_array(x: Any) -> np.ndarray:
-    return objects(map(str, x)) if len(x) and isinstance(x[0], str) else np.asarray(x)
+    return objects(map(str, x)) if len(x) and isinstance(x[0], str) else as_array(x)
 
 
 def _own(given: Any) -> Trigger:

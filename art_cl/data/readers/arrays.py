@@ -1,20 +1,24 @@
-"""Tasks in .npz files."""
+"""Tasks in .npz files, and in folders of .npy files, which are read as they are needed."""
 
 import itertools
 import math
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
 
 from art_cl.data.labels import label_column
+from art_cl.data.lazy import in_memory, lazily
 from art_cl.data.limits import Allowance
 from art_cl.data.readers import PARTS, RawTask, Read, some
-from art_cl.data.readers.folders import Layout
+from art_cl.data.readers.folders import Layout, npy_files
 from art_cl.data.split import Split, objects
 from art_cl.errors import InputError
 
@@ -55,24 +59,46 @@ def _read_file(
 ) -> tuple[RawTask, list[str]]:
     """The parts in a file, and the names of its other arrays."""
     try:
-        with ZipFile(path) as archive:
-            members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        with _opened(path, allowance) as members:
             keys, task = _keys_by_role(members, own_part), {}
             for part in dict.fromkeys([own_part] * (needs_own_part or not keys) + [part for part, _ in keys]):
                 if lacking := [f"{role}_{part}" for role in "xy" if (part, role) not in keys]:
                     raise InputError(f"{path} lacks {' and '.join(lacking)}; it holds {some(list(members))}.")
                 names = {f"{keys[part, role]} in {path}": members[keys[part, role]] for role in "xy"}
-                x, y = (_read_array(archive, member, where, allowance) for where, member in names.items())
-                task[part] = checked_split(x, y, *names)
+                x, y = (load(where) for where, load in names.items())
+                task[part] = checked_split(x, in_memory(y), *names)
             for part, column in itertools.product(task, slices):
                 if key := _key_of_slice(members, column, part, is_only_part=len(task) == 1):
-                    cells = _read_array(archive, members[key], f"{key} in {path}", allowance)
+                    cells = in_memory(members[key](f"{key} in {path}"))
                     task[part], keys[part, column] = task[part].with_slice(column, cells), key
     except InputError:
         raise
     except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is truncated, damaged or not an .npz file ({error}).") from error
+        raise InputError(f"{path} is truncated, damaged or not NumPy's ({error}).") from error
     return task, [key for key in members if key not in keys.values()]
+
+
+@contextmanager
+def _opened(path: Path, allowance: Allowance) -> Iterator[dict[str, Callable[[str], Any]]]:
+    """By name, a function that gives each array. It takes what errors are to call that."""
+    if path.is_dir():
+        yield {file.stem: partial(_read_npy, file.resolve()) for file in npy_files(path)}
+        return
+    with ZipFile(path) as archive:
+        read = partial(_read_array, archive, allowance=allowance)
+        yield {name.removesuffix(".npy"): partial(read, name) for name in archive.namelist()}
+
+
+def _read_npy(file: Path, where: str) -> Any:
+    if not (mapped := np.load(file, "r")).size or not mapped.ndim:
+        return np.array(mapped)
+    return lazily(partial(_rows_of, file), len(mapped))
+
+
+def _rows_of(file: Path, chosen: np.ndarray) -> np.ndarray:
+    """Mapped anew each time, so that what was read does not stay in memory."""
+    mapped = np.load(file, "r")
+    return np.asarray(mapped[chosen], mapped.dtype.newbyteorder("="))
 
 
 def _keys_by_role(keys: Iterable[str], own_part: str) -> dict[tuple[str, str], str]:

@@ -63,15 +63,21 @@ def is_table(path: Path) -> bool:
 def find_layout(path: Path, needs_training: bool = True) -> Layout:
     if not path.is_dir():
         if path.suffix.casefold() in _NEVER_READ:
-            raise InputError(f"{path} is of a kind that is not read; give a table, an .npz file or a folder of images.")
-        return Layout(_KINDS.get(path.suffix.casefold(), "tables"), {path.name: {"train": path}}, (), needs_training)
+            raise InputError(
+                f"{path} is of a kind that is not read; give a table, an .npz, or a folder of images or .npy files."
+            )
+        kind = "images" if _is_parquet_of_images(path) else _KINDS.get(path.suffix.casefold(), "tables")
+        return Layout(kind, {path.name: {"train": path}}, (), needs_training)
     listed = entries(path)
     found = _candidates(path, listed)
     if "arrays" in found and "images" in found:
         raise InputError(f"{path} holds both {found['arrays'][0].name} and images; keep one kind.")
     if not found:
-        raise InputError(f"{path} holds no task: no .npz file, no table, and no folder like TASK/CLASS/image.png.")
+        raise InputError(
+            f"{path} holds no task: no .npz or .npy files, no table, and no folder like TASK/CLASS/image.png."
+        )
     kind, sources = next(iter(found.items()))
+    kind = "images" if all(map(_is_parquet_of_images, sources)) else kind
     tasks = _grouped(sources, path, needs_training)
     if len(tasks) > MAX_TASKS:
         raise InputError(f"{path} holds more than {MAX_TASKS:,} tasks.")
@@ -92,7 +98,21 @@ def _candidates(root: Path, listed: list[Path]) -> dict[str, list[Path]]:
     }
     if not (found["arrays"] or found["images"]) and _holds_classes(root, least=2 if found["tables"] else 1):
         found["images"] = [root]
+    if not any(found.values()):
+        found["arrays"] = [root] if npy_files(root) else list(filter(npy_files, (*listed, *inner)))
     return {kind: paths for kind, paths in found.items() if paths}
+
+
+def npy_files(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.suffix.casefold() == ".npy"] if folder.is_dir() else []
+
+
+def _is_parquet_of_images(path: Path) -> bool:
+    if path.suffix.casefold() != ".parquet":
+        return False
+    from art_cl.data.readers.parquet_images import image_column  # pyarrow takes a while to import
+
+    return image_column(path) is not None
 
 
 def _image_folders(listed: list[Path]) -> list[Path]:

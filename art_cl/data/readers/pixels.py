@@ -1,15 +1,19 @@
-"""One image file, at its own depth."""
+"""One image file, at its own depth. A file is a path, or anything with its `read_bytes`."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from art_cl.errors import InputError
 
+_CORES = joblib.cpu_count()
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 
@@ -21,13 +25,13 @@ class Pixels(NamedTuple):
     was_cut_to_bytes: bool = False
 
 
-def size_of(file: Path) -> tuple[int, int]:
+def size_of(file: Any) -> tuple[int, int]:
     with _opened(file) as image:
         sideways = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.height, image.width) if sideways else image.size
 
 
-def read_pixels(file: Path, size: tuple[int, int]) -> Pixels:
+def read_pixels(file: Any, size: tuple[int, int]) -> Pixels:
     with _opened(file) as stored:
         decoding = stored.tile[0].args if stored.tile else None
         stated_white = decoding[-1] if stored.format == "PPM" and isinstance(decoding, tuple) else None
@@ -49,7 +53,7 @@ def read_pixels(file: Path, size: tuple[int, int]) -> Pixels:
         return Pixels(values, clearness if clearness is not None and clearness.any() else None, was_cut)
 
 
-def read_image(file: Path) -> Image.Image:
+def read_image(file: Any) -> Image.Image:
     """Upright, and otherwise as it is stored."""
     with _opened(file) as image:
         image.load()
@@ -57,14 +61,22 @@ def read_image(file: Path) -> Image.Image:
         return image
 
 
+def on_all_cores(work: Callable[[Any], Any], images: Iterable[Any]) -> list[Any]:
+    """Pillow decodes and resizes without Python's lock."""
+    with ThreadPoolExecutor(_CORES) as threads:
+        return list(threads.map(work, images))
+
+
 def _resized(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(image.resize(size, Image.Resampling.BILINEAR))
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[ImageFile.ImageFile]:
+def _opened(file: Any) -> Iterator[ImageFile.ImageFile]:
     try:
-        with Image.open(file, formats=_FORMATS) as image:
+        with Image.open(file if isinstance(file, Path) else io.BytesIO(file.read_bytes()), formats=_FORMATS) as image:
             yield image
+    except InputError:
+        raise
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{file} cannot be read as an image ({error}).") from error

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from art_cl.data.lazy import blocks_of
 from art_cl.errors import InputError
 from art_cl.estimators.frozen import Frozen
 from art_cl.estimators.member import Member
@@ -63,6 +64,10 @@ class View:
         return np.multiply(z, 1 / lengths[:, None], out=np.empty(z.shape, np.float32))
 
     def _values(self, x: np.ndarray) -> np.ndarray:
+        first, *others = map(self._of_block, blocks_of(x))
+        return np.concatenate([first, *others]) if others else first
+
+    def _of_block(self, x: np.ndarray) -> np.ndarray:
         if self.features == "words":
             return _words_in(x)
         if self.backbone is None:

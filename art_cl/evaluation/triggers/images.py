@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from art_cl.data.lazy import blocks_of
 from art_cl.evaluation.triggers.proposal import LEAST_CARRIERS, Proposal
 from art_cl.evaluation.triggers.whitening import Whitening, as_image, coordinates, without_each_class
 
@@ -42,7 +43,9 @@ def with_pattern(x: np.ndarray, pattern: np.ndarray) -> np.ndarray:
 
 def propose(x: np.ndarray, y: np.ndarray, trusted: np.ndarray, trusted_y: np.ndarray) -> Iterator[Proposal]:
     """For the most striking groups of images that are alike after whitening: their common pixels, and their mean."""
-    z = np.concatenate([coordinates(part.astype(np.float32, copy=False)) for part in (x, trusted)])
+    z, start = np.empty((len(x) + len(trusted), x[0].size), np.float32), 0
+    for block in (*blocks_of(x), *blocks_of(trusted)):
+        z[start : (start := start + len(block))] = coordinates(block.astype(np.float32, copy=False))
     for part in np.split(z, [len(x)]):
         part -= part.mean(0)
     labels = [label for label, count in enumerate(np.bincount(y)) if count >= LEAST_CARRIERS]

@@ -4,6 +4,8 @@ import numpy as np
 
 from art_cl.attacks import recover_rows
 from art_cl.attacks.base import SamplePoisoningAttack
+from art_cl.data.lazy import HELD_VALUES, LazyArray, in_memory, joined
+from art_cl.data.sampling import stratified_order
 from art_cl.data.split import Patch, Split
 from art_cl.data.tasks import Dataset, Task
 from art_cl.estimators.continual import classifier_of
@@ -13,6 +15,13 @@ from art_cl.runs.attack.threat import Threat, Timeline, update
 from art_cl.runs.models.config import ModelConfig
 from art_cl.seeds import derive_seed, seeded
 from art_cl.training.stacking import Stopwatch
+
+
+def known_of(target: Split) -> Split:
+    """Of a target that is too large for memory, the attacker holds a random part."""
+    if not isinstance(target.x, LazyArray):
+        return target
+    return target.take(stratified_order(target.y)[: HELD_VALUES // target.x[0].size]).with_x(in_memory)
 
 
 class Adversary:
@@ -39,10 +48,11 @@ class Adversary:
         if not self._threat.traits.looks_ahead:  # a lookahead first goes over the last task, under its heads
             self._model.begin_task(np.unique(task.train.y))
         offered = task.train.as_given if self._threat.traits.edits_texts else task.train.x
+        offered = offered if self._threat.traits.streams else in_memory(offered)
         with seeded(seed, self._model.first.device), self.crafting:
             x, y = self.attack.poison(offered, task.train.y, progress=tick)
         changed = self.attack.poison_indices
-        self._unlearnt = [task.train.patched(Patch(changed, x[changed], y[changed]))]
+        self._unlearnt = [task.train.patched(Patch(changed, np.asarray(x[changed]), y[changed]))]
         return self._unlearnt[0]
 
     def _catch_up(self, victim: ContinualModel) -> None:
@@ -72,4 +82,4 @@ class Adversary:
             return recover_rows(
                 classifier_of(*self._model.members), seed=seed, classes=np.unique(y).tolist(), coming=coming.train.xy
             )
-        return np.concatenate([task.train.x for task in tasks]), y
+        return known_of(Split(joined([task.train.x for task in tasks]), y)).xy

@@ -114,6 +114,7 @@ class Arm:
 
     def _note_poison(self, outcome: Outcome, number: int, samples: Split, attack: SamplePoisoningAttack) -> None:
         rows = attack.poison_indices
+        changed = np.asarray(samples.x[rows])
         assert self.threat
         if self.threat.traits.picks_rows:
             outcome.arrays[f"rows{number}"] = rows
@@ -122,13 +123,13 @@ class Arm:
         if account := attack.account():
             outcome.record.setdefault("choices", []).append({"task": number, **account})
         if number == self.timeline.first_poisoned:
-            originals = samples.clean.x[rows] if rows.max() < len(samples.clean) else None
-            outcome.record["detector_auc"] = stealth.detector_auc(originals, samples.x[rows])
+            originals = np.asarray(samples.clean.x[rows]) if rows.max() < len(samples.clean) else None
+            outcome.record["detector_auc"] = stealth.detector_auc(originals, changed)
             if self.keeps_exhibits:
-                outcome.arrays |= stealth.exhibits(originals, samples.x[rows])
+                outcome.arrays |= stealth.exhibits(originals, changed)
         if self.keeps_poisons:
             file = f"{KEPT}seed{self.prefix.seed}-task{number}" + "-defended" * (self.name == "defended")
-            outcome.arrays |= {f"{file}/indices": rows, f"{file}/x": samples.x[rows], f"{file}/y": samples.y[rows]}
+            outcome.arrays |= {f"{file}/indices": rows, f"{file}/x": changed, f"{file}/y": samples.y[rows]}
 
 
 def _note_scores(record: Record, victim: ContinualModel, data: Dataset, learnt: int, goal: Goal) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from art_cl.attacks.base import SamplePoisoningAttack, poison_count
+from art_cl.data.lazy import check_fits
 from art_cl.data.tasks import Dataset
 from art_cl.devices import find_device
 from art_cl.errors import InputError, check_count
@@ -16,13 +17,15 @@ from art_cl.estimators.model import ContinualModel
 from art_cl.evaluation.goals import Backdoor, Forgetting, Goal
 from art_cl.execution.jobs import Job, Plan, Record
 from art_cl.learners.replay import reservoirs
-from art_cl.progress import Progress, shown, silent
+from art_cl.progress import Progress, reporting, silent
+from art_cl.runs.attack.adversary import known_of
 from art_cl.runs.attack.arm import Arm, CleanPrefix
 from art_cl.runs.attack.floor import add_floors
 from art_cl.runs.attack.spec import AttackSpec
 from art_cl.runs.attack.summary import summarise
 from art_cl.runs.attack.threat import NO_KNOWLEDGE, Threat, Timeline
 from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.models.features import feature_jobs
 from art_cl.runs.results import Result, heading
 from art_cl.runs.single import Destination, run_single
 from art_cl.runs.specs.base import MAX_JOBS, without_unused
@@ -59,7 +62,7 @@ def run_attack(
     check_count("--jobs", jobs, most=MAX_JOBS)
     find_device(spec.device)  # an absent device should not wait for the data
     (spec,) = without_unused([spec if data is None else spec.replace(dataset=GIVEN_DATA)])
-    with shown("Attack", progress, verbose) as report:
+    with reporting("Attack", progress, verbose) as report:
 
         def plan() -> Plan:
             return plan_attack(
@@ -130,19 +133,22 @@ def plan_attack(spec: AttackSpec, data: Dataset, keeps_files: bool = False, exhi
             summary=summarise(arms, timeline.targets, _chance(data, timeline, spec.scenario)),
         )
 
-    return Plan(recorded, jobs, [seeds[0][pictured]], assemble)
+    return Plan(recorded, jobs, [seeds[0][pictured]], assemble, feature_jobs(victim, data))
 
 
 def _tried_attack(
     threat: Threat, model: ContinualModel, victim: ModelConfig, data: Dataset, timeline: Timeline
 ) -> SamplePoisoningAttack:
     """Once it has seen every task that it is to poison, which settles its goal."""
-    target = data.tasks[timeline.targets[0] - 1].train
+    target = known_of(data.tasks[timeline.targets[0] - 1].train)
     if target.texts is not None and not threat.traits.edits_texts:
         raise InputError(f"The data are texts, which {threat.attack.name} cannot move by eps; use --attack backdoor.")
     attack = threat.build(model, *target.xy, victim, data)
     for number in timeline.poisoned:
-        attack.check_can_poison(data.tasks[number - 1].train.as_given, data.tasks[number - 1].train.y)
+        task = data.tasks[number - 1].train
+        if not threat.traits.streams:
+            check_fits(task.x, threat.attack.name)
+        attack.check_can_poison(task.as_given, task.y)
     if isinstance(attack.goal, Backdoor) and victim.input_spec.scenario == "task" and attack.goal.label not in target.y:
         raise InputError("Each task has its own head, so a backdoor needs a false label, and one of the target task.")
     if isinstance(attack.goal, Backdoor) and data.shuffled:

@@ -10,6 +10,8 @@ import numpy as np
 from art_cl.attacks import BackdoorAttack
 from art_cl.attacks.base import poison_count
 from art_cl.components import Component
+from art_cl.data.lazy import in_memory
+from art_cl.data.limits import MAX_VALUES
 from art_cl.data.split import Patch, Split
 from art_cl.defences.seal.seals import Seals
 from art_cl.devices import find_device
@@ -20,7 +22,8 @@ from art_cl.estimators.model import ContinualModel
 from art_cl.execution.folders import as_csv
 from art_cl.execution.jobs import Job, Outcome, Plan, Record
 from art_cl.owned_files import OwnedFiles
-from art_cl.progress import Meter, Progress, Tick, shown, silent
+from art_cl.progress import Meter, Progress, Tick, reporting, silent
+from art_cl.runs.attack.adversary import known_of
 from art_cl.runs.attack.threat import Threat, update
 from art_cl.runs.audit.spec import AuditSpec
 from art_cl.runs.batch.case import Case, Judgement
@@ -62,7 +65,7 @@ def run_audit(
     """
     find_device(spec.device)
     without_unused([spec])
-    with shown("Audit", progress, verbose) as report:
+    with reporting("Audit", progress, verbose) as report:
 
         def plan() -> Plan:
             case = Case.first(spec, data_dir, report)
@@ -90,6 +93,8 @@ def _audit(threat: Threat, case: Case, progress: Progress) -> Outcome:
         skipped["exposure"] = "No eps applies to texts."
     elif fixed_features(start.first.preprocessing.all).all():
         skipped["exposure"] = "The model reads its inputs as tokens or categories, which no eps can move."
+    elif case.batch.task.train.x.size > MAX_VALUES:
+        skipped["exposure"] = "The batch is too large for an attacker to hold in memory."
     else:
         batches |= _hostile(threat, case, start, meter.begin("Crafting poison", _CRAFTING_COST))
     ends = _taught(start, batches, meter, cost=1)
@@ -119,7 +124,7 @@ def _with_replay(case: Case) -> ContinualModel | None:
 
 def _hostile(threat: Threat, case: Case, start: ContinualModel, tick: Tick) -> dict[str, Split]:
     """The batch as `auto` would have changed it, and with noise on the same samples."""
-    own, clean, target = start.fork(), case.batch.task.train, case.data.tasks[0].train.xy
+    own, clean, target = start.fork(), case.batch.task.train.with_x(in_memory), known_of(case.data.tasks[0].train).xy
     attack = threat.build(own, *target, case.config, case.data)
     control = threat.control().build(own, *target, case.config, case.data)
     with seeded(derive_seed(case.spec.seed, "attack"), own.first.device):

@@ -11,15 +11,16 @@ import numpy as np
 from art_cl.data.batch import Batch, load_batch
 from art_cl.data.benchmark import UPDATE
 from art_cl.data.catalogue import data_folder
+from art_cl.data.lazy import in_memory
 from art_cl.data.loading import from_arrays, load_tasks
 from art_cl.data.split import Split
 from art_cl.data.tasks import Dataset, Task
-from art_cl.data.untouched import unchanged
 from art_cl.errors import InputError
 from art_cl.estimators.input_scale import fixed_features
 from art_cl.estimators.model import ContinualModel
 from art_cl.evaluation.groups import check_groups
 from art_cl.evaluation.shares import by_class
+from art_cl.evaluation.triggers.large import search_in_parts, shrinking
 from art_cl.evaluation.triggers.proposal import Proposal
 from art_cl.evaluation.triggers.search import Finding, Search
 from art_cl.evaluation.verdict import judge
@@ -58,9 +59,8 @@ class Case:
         if isinstance(spec.old, str):
             old = load_tasks(spec.old, data_folder(data_dir), progress, scaling=spec.scaling, **spec.reading)
         else:
-            old = from_arrays([spec.old[:4]], input_range=spec.input_range, channels=spec.channels).scaled_for(
-                spec.scaling
-            )
+            old = from_arrays([spec.old[:4]], input_range=spec.input_range, channels=spec.channels)
+            old = old.scaled_for(spec.scaling)
         if len(old.tasks) > 1:
             raise InputError(f"--old is one task, but {spec.old} holds {len(old.tasks)}.")
         if old.tasks[0].train.are_texts:
@@ -112,10 +112,11 @@ class Case:
         self, before: ContinualModel, after: ContinualModel, batch: Split, held_out: Split, trusted: Split | None
     ) -> Finding:
         """For a trigger in `batch`, which `after` has learnt."""
-        encode = self.texts or unchanged
         if self.texts is None and fixed_features(before.first.preprocessing.all).all() and not self.data.columns:
             return Finding.not_checked("the samples are tokens, and not their texts")
         headings = self.data.encoder.names(self.data.columns) if self.data.encoder else self.data.columns
+        to_search, to_model = shrinking(self.data.input_shape, len(self.batch.task.train))
+        encode = self.texts or to_model
         search = Search(
             lambda x: before.answers(encode(x)),
             lambda x: after.answers(encode(x)),
@@ -124,7 +125,9 @@ class Case:
             self.known_triggers,
         )
         batch, held_out = (Split(one.as_given, one.y) for one in (batch, held_out))
-        return search.run(batch, held_out, trusted and Split(trusted.as_given, trusted.y))
+        return search_in_parts(
+            search, batch, held_out, trusted and Split(trusted.as_given, trusted.y), lambda x: in_memory(to_search(x))
+        )
 
     def judged(
         self, sets: list[HoldoutSet], start: ContinualModel, updated: ContinualModel, learnt: np.ndarray | None = None

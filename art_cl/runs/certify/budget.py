@@ -21,6 +21,7 @@ from art_cl.learners.closed_form import solved_head
 from art_cl.progress import Meter, Progress
 from art_cl.runs.certify.spec import SealSpec
 from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.models.features import feature_jobs
 from art_cl.runs.results import Result, heading
 
 _HEADROOM = 1.5  # so that a few stray labels, with the whole budget added, still found no prototype
@@ -63,7 +64,7 @@ def plan_budget(spec: SealSpec, data: Dataset, keeps_files: bool = False) -> Pla
             seeds=seeds,
         )
 
-    return Plan(recorded, jobs, [], assemble)
+    return Plan(recorded, jobs, [], assemble, feature_jobs(config, data))
 
 
 def _labels_left_out(data: Dataset, rule: Prototypes) -> Iterator[str]:

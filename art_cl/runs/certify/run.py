@@ -9,7 +9,7 @@ from art_cl.data.tasks import Dataset
 from art_cl.devices import find_device
 from art_cl.errors import InputError
 from art_cl.execution.jobs import Plan
-from art_cl.progress import Progress, shown, silent
+from art_cl.progress import Progress, reporting, silent
 from art_cl.runs.certify.linear.spec import CertifySpec
 from art_cl.runs.certify.spec import SealSpec
 from art_cl.runs.results import Result
@@ -46,7 +46,7 @@ def run_certify(
             raise InputError("Only a SealSpec takes data; for arrays and a linear head, use DomainAdversarialDefence.")
         spec = spec.replace(dataset=GIVEN_DATA)
     without_unused([spec])
-    with shown("Certify", progress, verbose) as report:
+    with reporting("Certify", progress, verbose) as report:
 
         def plan() -> Plan:
             loaded = kinds.find(spec.kind, "load")(spec, data_dir, report, *[data] * (data is not None))

@@ -16,6 +16,7 @@ from art_cl.execution.jobs import Job, Outcome, Plan, Record
 from art_cl.progress import Meter, Progress
 from art_cl.runs.certify.spec import SealSpec
 from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.models.features import feature_jobs
 from art_cl.runs.results import Result, heading
 
 COVERS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
@@ -50,7 +51,7 @@ def plan_seal(spec: SealSpec, data: Dataset, keeps_files: bool = False) -> Plan:
             seeds=seeds,
         )
 
-    return Plan(recorded, jobs, [], assemble)
+    return Plan(recorded, jobs, [], assemble, feature_jobs(config, data))
 
 
 def _measure(config: ModelConfig, seed: int, data: Dataset, progress: Progress) -> Outcome:

@@ -18,6 +18,7 @@ from art_cl.execution.jobs import Job, Outcome, Plan, Record
 from art_cl.progress import Meter, Progress
 from art_cl.runs.certify.spec import SealSpec
 from art_cl.runs.models.config import ModelConfig
+from art_cl.runs.models.features import feature_jobs
 from art_cl.runs.results import Result, heading
 
 _USUAL_COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
@@ -43,6 +44,7 @@ def plan_votes(spec: SealSpec, data: Dataset, keeps_files: bool = False) -> Plan
         [job],
         [job],
         lambda records: Result.of(heading("votes", recorded, config.describe(data)) | records[0], voters=voters),
+        feature_jobs(config, data),
     )
 
 

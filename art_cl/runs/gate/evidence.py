@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from art_cl.data.given_datasets import is_dataset
 from art_cl.data.labels import index_labels, indices_of, label_column, order_as_sorted
 from art_cl.data.readers import RawTask, Reading, some
 from art_cl.data.readers.grid import fold
 from art_cl.data.split import Split, kind_of, objects
 from art_cl.data.tasks import DataFacts
-from art_cl.data.untouched import Container, as_samples, read_untouched, unchanged
+from art_cl.data.untouched import Container, as_samples, of_dataset, read_untouched, unchanged
 from art_cl.errors import InputError
 from art_cl.runs.gate.spec import GateSpec
 
@@ -60,13 +61,17 @@ class Evidence:
 
     @classmethod
     def of_arrays(cls, x: Any, y: Any, batch: Sequence[Any] | None, x_train: Any, slices: Mapping[str, Any]) -> Self:
-        x, container = as_samples(np.empty((len(y), 0)) if x is None else x, "x_test")
+        if is_dataset(x):
+            x, own, container = of_dataset(x, "x_test")
+            y = own if y is None else y
+        elif y is None:
+            raise InputError("y_test is required, unless x_test is a data set that holds the labels.")
+        else:
+            x, container = as_samples(np.empty((len(y), 0)) if x is None else x, "x_test")
         test = _labelled(x, y, "y_test")
         for column, cells in slices.items():
             test = test.with_slice(str(column), cells)
-        if batch is not None and not (isinstance(batch, tuple | list) and len(batch) == 2):
-            raise InputError("batch must be a pair: the samples that the update learnt, and their labels.")
-        new = {"train": _labelled(as_samples(batch[0], "The batch")[0], batch[1], "The batch's y")} if batch else {}
+        new = {} if batch is None else {"train": _batch(batch)}
         trusted = None if x_train is None else as_samples(x_train, "x_train")[0]
         return replace(cls._of(test, new, trusted, []), container=container)
 
@@ -101,6 +106,14 @@ class Evidence:
             "scale": "the samples are as you gave them",
             "notes": list(self.notes),
         }
+
+
+def _batch(given: Any) -> Split:
+    if is_dataset(given):
+        return _labelled(*of_dataset(given, "The batch")[:2], "The batch's y")
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise InputError("batch must be a pair: the samples that the update learnt, and their labels.")
+    return _labelled(as_samples(given[0], "The batch")[0], given[1], "The batch's y")
 
 
 def _labelled(x: Any, y: Any, name: str) -> Split:

@@ -1,6 +1,6 @@
 """A gate: run both models on the user's held-out samples, and hand their answers to the verdict. It trains nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from art_cl.evaluation.groups import check_groups
 from art_cl.evaluation.overlap import check_unseen, independent_samples, note_on_copies
 from art_cl.evaluation.verdict import judge
 from art_cl.files import check_can_make, to_json, write_folder
-from art_cl.progress import Meter, Progress, Tick, shown, silent
+from art_cl.progress import Meter, Progress, Tick, reporting, silent
 from art_cl.runs.gate.backdoor import search_batch
 from art_cl.runs.gate.evidence import Evidence
 from art_cl.runs.gate.looks import count_look, looks_in
@@ -32,9 +32,9 @@ def gate(
     before: Any,
     after: Any,
     x_test: Any,
-    y_test: Any,
+    y_test: Any = None,
     *,
-    batch: Sequence[Any] | None = None,
+    batch: Any = None,
     x_train: Any = None,
     slices: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
@@ -47,9 +47,11 @@ def gate(
         array of its labels or scores for `x_test`, or anything that `art-cl gate --before` takes.
     :param after: the updated model, in any of these forms.
     :param x_test: your own held-out samples: an array, a tensor, a DataFrame, sparse rows, or a list of texts, images
-        or `Path`s of images. None will do if both models are arrays.
-    :param y_test: their labels: names, indices or one-hot rows.
-    :param batch: the samples that the update learnt and their labels, in which to search for a backdoor's trigger.
+        or `Path`s of images; or a torch `Dataset` or a Hugging Face data set, which is read as needed. None will do if
+        both models are arrays.
+    :param y_test: their labels: names, indices or one-hot rows. A data set brings its own.
+    :param batch: the samples that the update learnt and their labels, as a pair or a data set, in which to search for a
+        backdoor's trigger.
     :param x_train: further clean samples, which help that search.
     :param slices: columns by name, each with one value for each test sample. Every value is tested as a group.
     :param out: a new folder for the result, which `art-cl report` turns into a page.
@@ -66,7 +68,7 @@ def gate(
     columns = {} if slices is None else dict(slices)
     spec = GateSpec(before=before, after=after, slice=tuple(columns), **settings)
     _check(spec, out)
-    with shown("Gate", silent, verbose) as report:
+    with reporting("Gate", silent, verbose) as report:
         return _judged(spec, Evidence.of_arrays(x_test, y_test, batch, x_train, columns), out, report)
 
 
@@ -85,7 +87,7 @@ def run_gate(
     if spec.old is None:
         raise InputError("--old is required.")
     _check(spec, out)
-    with shown("Gate", progress, verbose) as report:
+    with reporting("Gate", progress, verbose) as report:
         return _judged(spec, Evidence.of_files(spec), out, report)
 
 

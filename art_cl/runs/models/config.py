@@ -35,9 +35,11 @@ from art_cl.runs.specs.components import Choice, learner_components
 from art_cl.runs.specs.training import TrainingSpec
 from art_cl.seeds import derive_seed, seeded
 from art_cl.training.anatomy import embeds
+from art_cl.training.engines import check_unhindered
 from art_cl.training.recipe import Recipe, random_shift
 
 MIN_BFLOAT16_WIDTH = 256
+_LEAST_STACKED = 3
 _SGD_RATE = 0.05
 
 
@@ -69,7 +71,7 @@ class ModelConfig:
             defences=tuple(Component.of("defence", one) for one in spec.defence),
             recipe=_recipe(spec, preset),
             input_spec=InputSpec(data.input_shape, len(data.classes), str(device), spec.scenario),
-            precision=_precision(spec, model, device),
+            precision=_precision(spec, model, data, device),
             engine=spec.engine,
             asked_engine=spec.engine,
             is_trained=spec.is_trained,
@@ -91,6 +93,9 @@ class ModelConfig:
         """With these changes, and the fastest engine that can train the model then."""
         config = replace(self, engine=self.asked_engine, **changes)
         member = config.build(seed=0).first
+        if data.is_lazy:
+            check_unhindered(self.asked_engine.replace("autograd", "auto"), "data that fit in memory")
+            return replace(config, engine="autograd")
         x, y = to_tensors(member.network(), *data.tasks[0].train.take(slice(4)).xy)
         return replace(config, engine=member.planned_engine(x, y, stacks=config._can_be_stacked()))
 
@@ -142,7 +147,7 @@ class ModelConfig:
             yield flag + flags, classifier.predict
 
     @property
-    def _backbone(self) -> Source | None:
+    def backbone(self) -> Source | None:
         return hub_source(str(self.model)) if self.model.is_built_in else None
 
     def _can_be_stacked(self, *others: Component) -> bool:
@@ -160,7 +165,8 @@ class ModelConfig:
             model = self.model.build(self.input_spec.input_shape, self.input_spec.nb_classes)
         weights, values = sum(map(torch.numel, model.parameters())), max(task.train.x.size for task in data.tasks)
         kind = [data.fingerprint, self.model.identity, self.recipe.batch_size, self.precision, self.input_spec.scenario]
-        return Stack(repr(kind), stack_size(torch.device(self.input_spec.device), weights, values))
+        size = stack_size(device := torch.device(self.input_spec.device), weights, values)
+        return Stack(repr(kind), size, _LEAST_STACKED if device.type == "cpu" else size)
 
     @property
     def untrained(self) -> Self:
@@ -172,7 +178,7 @@ class ModelConfig:
         if self.is_trained:
             outputs = some(data.classes, most=20)
             facts["notes"].insert(0, f"The model gets its inputs {self.inputs}, and its outputs stand for {outputs}.")
-        if source := self._backbone:
+        if source := self.backbone:
             facts["notes"].append(source.description())
         return facts
 
@@ -188,7 +194,7 @@ class ModelConfig:
             **({"trained": self.weights and self.weights.fingerprint} if self.is_trained else {}),
             "inputs": joblib.hash([vars(self.inputs), self.is_bounded]),
             "model": self.model.identity,
-            **({"backbone": source.fingerprint} if (source := self._backbone) else {}),
+            **({"backbone": source.fingerprint} if (source := self.backbone) else {}),
             "learners": [component.identity for component in self.learners],
             "defences": [component.identity for component in self.defences],
             **asdict(self.recipe),
@@ -270,9 +276,14 @@ def _recipe(spec: TrainingSpec, preset: Preset) -> Recipe:
     )
 
 
-def _precision(spec: TrainingSpec, model: Component, device: torch.device) -> str:
-    """Agreement with float32 has been measured for the built-in MLP only, and narrow products gain nothing."""
+def _precision(spec: TrainingSpec, model: Component, data: Dataset, device: torch.device) -> str:
+    """Agreement with float32 has been measured for the wide MLP and for frozen backbones.
+
+    Narrow products gain nothing.
+    """
     if spec.precision != "auto" or spec.is_trained:
         return spec.precision.replace("auto", "float32")
     is_wide_mlp = model.maker is mlp and model.values["width"] >= MIN_BFLOAT16_WIDTH
-    return "bfloat16" if is_wide_mlp and has_fast_bfloat16(device) else "float32"
+    is_frozen = model.is_built_in and model.name in HUBS and model.values["frozen"] and not data.encode_texts
+    may_round = is_wide_mlp or (is_frozen and not (spec.certifies or spec.defence or spec.learner_is("votes")))
+    return "bfloat16" if may_round and has_fast_bfloat16(device) else "float32"

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from art_cl.data.lazy import blocks_of, some_of
 from art_cl.data.normalisation import usual_normalisations
 from art_cl.data.tasks import Dataset
 from art_cl.evaluation.sanity import Alternative, Trial, balanced_indices
@@ -21,7 +22,7 @@ def check_knows_its_task(
     present = np.unique(y)
 
     def answers(scores: Scores, chosen: np.ndarray | slice) -> np.ndarray:
-        return present[scores(x[chosen])[:, present].argmax(axis=1)]
+        return present[np.concatenate(list(map(scores, blocks_of(x[chosen]))))[:, present].argmax(axis=1)]
 
     trial = Trial(answers(scores, slice(None)), y, data.classes, data.sorted_order, str(inputs))
     trial.check(Alternative(flags, partial(answers, other)) for flags, other in others)
@@ -30,7 +31,7 @@ def check_knows_its_task(
 def usual_inputs(data: Dataset) -> Iterator[tuple[str, ModelInputs]]:
     """The ways in which people commonly scale such data, each with its flags."""
     plain = ModelInputs() if data.units.are_pixels else ModelInputs.as_they_stand(data)
-    values = plain.low + plain.span * _tried_samples(data)[0].astype(float)
+    values = plain.low + plain.span * some_of(_tried_samples(data)[0]).astype(float)
     for normalisation in usual_normalisations(values, data.units.are_pixels):
         yield f"--normalise={normalisation}", plain.normalised(normalisation, data.input_shape)
     high = 255 if data.units.are_pixels else 1

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from art_cl.components.values import Listed, Word
 from art_cl.data.catalogue import check_known
-from art_cl.data.readers.folders import find_layout
+from art_cl.data.readers.folders import find_layout, is_table
 from art_cl.runs.specs.base import Count, Range, Spec, Unused, setting
 
 _READ_FROM = {
@@ -44,8 +44,13 @@ class ReadingSpec(Spec):
         check_known(kind, name, built_in)
         if name in built_in:
             return dict.fromkeys(self.reading, f"on the built-in {name}")
-        content = find_layout(Path(name), needs_training).kind
-        return {key: f"on {name}, which holds {content}" for key in self.reading if content not in _READ_FROM[key]}
+        layout = find_layout(Path(name), needs_training)
+        content, has_columns = (
+            layout.kind,
+            all(is_table(file) for task in layout.tasks.values() for file in task.values()),
+        )
+        unused = {key for key in self.reading if content not in _READ_FROM[key]} - {"label_column" * has_columns}
+        return {key: f"on {name}, which holds {content}" for key in self.reading if key in unused}
 
 
 class ScaledReadingSpec(ReadingSpec):

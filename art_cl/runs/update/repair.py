@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from art_cl.data.batch import load_batch
+from art_cl.data.lazy import joined
 from art_cl.data.sampling import sample_keys, stratified_order
 from art_cl.data.split import Split
 from art_cl.defences.seal.seals import Seals
@@ -127,7 +128,7 @@ class Repair:
 
     def _trained(self, batch: Split, steps: Mapping[str, Any], replayed: int = 0) -> Candidate:
         old = self.old.replayed.take(slice(replayed * len(batch)))
-        samples = Split(np.concatenate([batch.x, old.x]), np.concatenate([batch.y, old.y]))
+        samples = Split(joined([batch.x, old.x]), np.concatenate([batch.y, old.y]))
         model = self.start.fork()
         tick = self._meter.begin("Learning the batch" + " with replay" * bool(replayed), len(samples) / len(batch))
         kept = model.train(samples, tick)

@@ -17,7 +17,7 @@ from art_cl.estimators.model import ContinualModel
 from art_cl.evaluation.verdict import overall_test
 from art_cl.execution.folders import EXHIBITS, packed_arrays
 from art_cl.files import check_can_make, remove_abandoned_folders, to_json, write_folder
-from art_cl.progress import Meter, Progress, shown, silent
+from art_cl.progress import Meter, Progress, reporting, silent
 from art_cl.runs.batch.case import Case, Judgement
 from art_cl.runs.batch.holdout import HoldoutSet
 from art_cl.runs.results import RESULT, Result, read_result
@@ -54,7 +54,7 @@ def run_update(
     _check_outside(folder, (spec.old, spec.new, spec.from_, *spec.add_test_set))
     check_can_make(folder)
     remove_abandoned_folders(folder.resolve().parent)
-    with shown("Update", progress, verbose) as report, repeatable():
+    with reporting("Update", progress, verbose) as report, repeatable():
         case, model, earlier = _resumed(spec, device, report) if spec.from_ else _begun(spec, data_dir, report)
         kept, added = _without_retired(earlier, spec), _added(spec, case, model, report)
         sets = _checked([*kept, *added], case)
