@@ -11,7 +11,8 @@ class Kind(NamedTuple):
     """Where the parts of one kind of result live, below `art_cl`.
 
     :param schema: the pydantic model of its `result.json`.
-    :param words: a module with `tables(result)`, `findings(result)` and `notes(result)`.
+    :param words: a module with `tables(result)`, `findings(result)` and `notes(result)`, and perhaps
+        `small_print(result)`, which only the report's page shows.
     :param figures: a module with `pictures(result, exhibits, suffix)`.
     :param load: from its spec, the data folder and a progress callback, to its data. Only for runs of a study.
     :param plan: from its spec and those data, to its jobs.

@@ -10,11 +10,11 @@ from art_cl.runs.attack.spec import AttackSpec
 from art_cl.runs.specs.sequence import DATA_SETS
 
 from .early import check_small_tables
-from .options import SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
+from .options import SELDOM, SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .terminal import announce, working
 
 
-@click.command(cls=SpecCommand)
+@click.command(cls=SpecCommand, seldom=SELDOM)
 @spec_options(AttackSpec)
 @click.option("--jobs", type=int, default=1, show_default=True, help="Processes that share the seeds, and the GPUs.")
 @data_dir_option
@@ -28,6 +28,9 @@ def attack(jobs: int, data_dir: Path | None, out: Path | None, as_json: bool, **
     Settings without a default come from the data set's preset.
 
     Name your own learner, attack, defence or model as file.py:Object, and add settings as :key=value.
+
+    \b
+    art-cl attack --learner ewc --attack auto --defence seal --seeds 5
     """
     spec = AttackSpec(**given(settings))
     check_known("data set", spec.dataset, DATA_SETS)

@@ -8,12 +8,12 @@ import click
 from art_cl.runs.audit.spec import AuditSpec
 
 from .early import check_small_tables
-from .options import SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
+from .options import SELDOM, SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .summaries import Summaries, summary_options
 from .terminal import announce, working
 
 
-@click.command(cls=SpecCommand)
+@click.command(cls=SpecCommand, seldom=SELDOM)
 @spec_options(AuditSpec)
 @data_dir_option
 @out_option("Keep the result and the list of harmful samples in this folder.")
@@ -26,6 +26,9 @@ def audit(
     """Is this batch safe for the model that you have? Changes nothing, and exits with 3 if it is not.
 
     Needs --model, --weights, --old and --new. Also shows what a hostile supplier could have done, and what would help.
+
+    \b
+    art-cl audit --model net.py:build --weights v1.pt --old old --new batch
     """
     spec = AuditSpec(**given(settings))
     summaries = Summaries(junit, markdown)

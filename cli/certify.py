@@ -8,14 +8,14 @@ import click
 from art_cl.data.catalogue import SOURCES, check_known
 from art_cl.runs.certify.linear.spec import TARGETS, CertifySpec
 from art_cl.runs.certify.spec import SealSpec, certify_kind
-from art_cl.runs.specs.sequence import DATA_SETS
+from art_cl.runs.specs.sequence import DATA_SETS, SequenceSpec
 
 from .early import check_small_tables
-from .options import SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
+from .options import SELDOM, SpecCommand, data_dir_option, debug_option, given, json_option, out_option, spec_options
 from .terminal import announce, working
 
 
-@click.command(cls=SpecCommand)
+@click.command(cls=SpecCommand, seldom=(*SELDOM, SequenceSpec.section, CertifySpec.section))
 @spec_options(SealSpec, CertifySpec)
 @data_dir_option
 @out_option("Keep the result and the figures in this folder; with --source, the defence and worst-case poisons too.")
@@ -24,12 +24,15 @@ from .terminal import announce, working
 def certify(data_dir: Path | None, out: Path | None, as_json: bool, **settings: Any) -> int:
     """Prove what poison cannot do.
 
-    With --dataset, seal each task of a sequence, and certify test samples against any later data, for any learner.
-    With --learner prototypes and --budget, certify them against any change to that share of each later class.
-    With --learner knn or --defence deep-partition-ensemble, count how many samples of any task may be poison.
-
-    Otherwise bound what outside samples can do to a linear head behind a filter: in the space of --source, in that of
-    --target, and after mapping the one into the other.
+    \b
+    Against any later data, for any learner, by sealing each task:
+      art-cl certify --dataset digits
+    Against so many samples of any task, backdoors included, by a vote:
+      art-cl certify --dataset mnist --learner knn
+    Against any change to a share of each later class:
+      art-cl certify --dataset digits --learner prototypes --budget 0.02
+    For a linear head behind a filter, against outside samples:
+      art-cl certify --source imdb --target mnist17
     """
     spec = certify_kind(given(settings))(**given(settings))
     if isinstance(spec, SealSpec):

@@ -12,6 +12,7 @@ from art_cl.studies.compare import CompareSpec, run_compare
 
 from .early import check_small_tables
 from .options import (
+    SELDOM,
     SpecCommand,
     data_dir_option,
     debug_option,
@@ -24,7 +25,7 @@ from .options import (
 from .terminal import show, working
 
 
-@click.command(cls=SpecCommand)
+@click.command(cls=SpecCommand, seldom=SELDOM)
 @spec_options(CompareSpec)
 @worker_options
 @data_dir_option
@@ -34,7 +35,11 @@ from .terminal import show, working
 def compare(
     jobs: int | None, backend: str, data_dir: Path | None, out: Path | None, as_json: bool, **settings: Any
 ) -> int:
-    """Rank the defences, with replay and the seal, against an attacker who knows them, and recommend one."""
+    """Rank the defences, with replay and the seal, against an attacker who knows them, and recommend one.
+
+    \b
+    art-cl compare --dataset my-tasks --model net.py:build
+    """
     spec = CompareSpec(**given(settings))
     check_known("data set", spec.dataset, DATA_SETS)
     check_small_tables(spec, spec.dataset)
@@ -46,7 +51,6 @@ def compare(
     if as_json:
         click.echo(to_json(result), nl=False)
     else:
-        notes = [*study.notes(result), *study.omissions(result), f"For pictures and every run: art-cl report {folder}"]
-        show(study_tables.ranking_tables(result), notes=notes)
-        show([], study.recommendations(result))
+        notes = [*study.omissions(result), f"For pictures, every run and what the columns mean: art-cl report {folder}"]
+        show(study_tables.ranking_tables(result), study.recommendations(result), notes)
     return 1 if result["failures"] else 0

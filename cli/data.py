@@ -18,7 +18,11 @@ _NEEDS = {name: (name,) for name in DOWNLOADS} | _SEQUENCES | SOURCES
 
 @click.group()
 def data() -> None:
-    """List, fetch and verify the built-in data sets."""
+    """List, fetch and verify the built-in data sets.
+
+    \b
+    art-cl data fetch fellowship
+    """
 
 
 @data.command("list")

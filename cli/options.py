@@ -1,7 +1,8 @@
 """Options that several commands share, and a spec's fields as options."""
 
 import inspect
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,10 @@ import click
 from pydantic.fields import FieldInfo
 
 from art_cl.runs.specs.base import MAX_JOBS, Spec, flag
+from art_cl.runs.specs.reading import ReadingSpec
+from art_cl.runs.specs.training import InputsSpec, RecipeSpec
+
+SELDOM = RecipeSpec.section, InputsSpec.section, ReadingSpec.section
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -42,16 +47,47 @@ def worker_options(command: Callable) -> Callable:
 
 
 class SpecCommand(click.Command):
-    """Its help lists each setting under the `section` of the spec that declares it."""
+    """Its help lists each setting under the `section` of the spec that declares it.
+
+    :param seldom: the sections whose flags `--help` only names. `--help-all` explains those too.
+    """
+
+    def __init__(self, *args: Any, seldom: Collection[str] = (), **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._seldom = seldom
+        if seldom:
+            self.params.append(
+                click.Option(
+                    ["--help-all"],
+                    is_flag=True,
+                    expose_value=False,
+                    is_eager=True,
+                    callback=_show_all,
+                    help="Explain every flag.",
+                )
+            )
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for option in self.get_params(context):
             if record := option.get_help_record(context):
                 sections.setdefault(getattr(option, "section", "Output"), []).append(record)
-        for title, records in sections.items():
+        seldom = [title for title in sections if title in self._seldom and not context.meta.get("all")]
+        for title in (title for title in sections if title not in seldom):
             with formatter.section(title):
-                formatter.write_dl(records)
+                formatter.write_dl(sections[title], col_max=22)
+        for title in seldom:
+            with formatter.section(f"{title} (see --help-all)"):
+                names = " ".join(usage.split()[0] for usage, _ in sections[title])
+                for line in textwrap.wrap(names, formatter.width - 2, break_on_hyphens=False):
+                    formatter.write(f"  {line}\n")
+
+
+def _show_all(context: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if is_asked:
+        context.meta["all"] = True
+        click.echo(context.get_help())
+        context.exit()
 
 
 def spec_options(*specs: type[Spec]) -> Callable:

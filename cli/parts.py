@@ -20,7 +20,11 @@ from .terminal import printable
 @json_option
 @debug_option
 def list_parts(kind: str | None, component: str | None, as_json: bool) -> None:
-    """Show every learner, attack, defence and model with its settings; or one KIND, or one PART of your own."""
+    """Show every learner, attack, defence and model with its settings; or one KIND, or one PART of your own.
+
+    \b
+    art-cl list defence
+    """
     kinds = KINDS if kind is None else [kind.removesuffix("s")]
     with redirect_stdout(sys.stderr):  # other people's code is loaded here, and may print
         found = {one: _entries(one, component) for one in kinds}

@@ -34,7 +34,11 @@ def study(
     out: Path | None,
     as_json: bool,
 ) -> int:
-    """Run the grid in a TOML file. The same command resumes it, and a grown grid runs only what is new."""
+    """Run the grid in a TOML file. The same command resumes it, and a grown grid runs only what is new.
+
+    \b
+    art-cl study grid.toml --jobs 4
+    """
     from art_cl.reports import study as words
     from art_cl.reports import study_tables
 
@@ -57,5 +61,5 @@ def study(
         summary = (
             f"{len(result['runs'])} runs finished and {len(result['failures'])} failed; see {folder / 'results.csv'}."
         )
-        show(study_tables.tables(result), [*words.findings(result), summary], words.notes(result))
+        show(study_tables.tables(result), [*words.findings(result), summary])
     return 1 if result["failures"] else 0

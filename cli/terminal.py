@@ -29,15 +29,20 @@ def printable(text: str) -> str:
 
 
 def show(tables: Iterable[Table], findings: Iterable[str] = (), notes: Iterable[str] = ()) -> None:
+    """The findings come first."""
     console = Console(highlight=False)
     width = console.width if console.is_terminal else _PIPE_WIDTH
-    for table in tables:
-        console.print(Text(printable(table.title), "bold"), soft_wrap=True)
-        for part in table.parts(width):
-            Console(highlight=False, width=width).print(_drawn(part))
-    for lines, style in ((findings, ""), (notes, "dim")):
+
+    def write(lines: Iterable[str], style: str = "") -> None:
         for line in lines:
             console.print(Text(printable(line), style), soft_wrap=True)
+
+    write(findings := list(findings))
+    for number, table in enumerate(tables):
+        write([""] * (bool(findings) and number == 0) + [table.title], "bold")
+        for part in table.parts(width):
+            Console(highlight=False, width=width).print(_drawn(part))
+    write(notes, "dim")
 
 
 def announce(result: Mapping[str, Any], as_json: bool) -> int:

@@ -8,12 +8,12 @@ import click
 from art_cl.runs.update.spec import UpdateSpec
 
 from .early import check_small_tables
-from .options import SpecCommand, data_dir_option, debug_option, given, json_option, spec_options
+from .options import SELDOM, SpecCommand, data_dir_option, debug_option, given, json_option, spec_options
 from .summaries import Summaries, summary_options
 from .terminal import announce, printable, working
 
 
-@click.command(cls=SpecCommand)
+@click.command(cls=SpecCommand, seldom=SELDOM)
 @spec_options(UpdateSpec)
 @data_dir_option
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The new update's folder.")
@@ -32,6 +32,10 @@ def update(
     """Learn a batch, and write the new weights only if every earlier task passes. Exits with 3 if not.
 
     The first update needs --model, --weights, --old and --new; later ones need --from and --new.
+
+    \b
+    art-cl update --weights models/v1 --old old --new batch --out updates/01
+    art-cl update --from updates/01 --new next --out updates/02
     """
     spec = UpdateSpec(**given(settings)) if from_ is None else UpdateSpec.following(from_, **given(settings))
     summaries = Summaries(junit, markdown)
@@ -51,7 +55,11 @@ def update(
 @click.option("--model", metavar="NAME", help="Your model, if the update was made on another machine.")
 @debug_option
 def export(folder: Path, file: Path, model: str | None) -> None:
-    """Write an update's model, seals included, as one FILE that needs only torch.export.load."""
+    """Write an update's model, seals included, as one FILE that needs only torch.export.load.
+
+    \b
+    art-cl export updates/02 model.pt2
+    """
     with working():
         from art_cl.runs.update.serving import load_update
 

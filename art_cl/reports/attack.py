@@ -23,7 +23,9 @@ def tables(result: Result) -> Iterator[Table]:
         for task in range(1, len(summary["arms"]["clean"]["final"]) + 1)
     ]
     means = {"all targets": "target"} if len(summary["targets"]) > 1 else {}
-    means |= {"average": "average", "backward transfer": "backward_transfer"}
+    means |= {
+        key.replace("_", " "): key for key in ("average", "average_incremental", "forgetting", "backward_transfer")
+    }
     rows += [[heading, *(points(arm[key]) for arm in arms)] for heading, key in means.items()]
     if not is_forgetting(result):
         rows.append(["attack's success", *(points(arm["success"]) for arm in arms)])
@@ -82,17 +84,21 @@ def findings(result: Result) -> Iterator[str]:
 
 
 def notes(result: Result) -> Iterator[str]:
-    spec, data = result["spec"], result["data"]
+    data = result["data"]
+    yield f"Scale of eps: {data['scale']}."
+    yield from shortening(result)
+    yield from data["notes"]
+
+
+def small_print(result: Result) -> Iterator[str]:
     engine = "" if result["engine"] == "auto" else f", by the {result['engine']} engine"
-    yield f"Scale of eps: {data['scale']}. Run on {result['device']} in {result['precision']}{engine}."
+    yield f"Run on {result['device']} in {result['precision']}{engine}."
     if is_attacked(result):
         known = [f"{what.replace('_', ' ')}: {whose}" for what, whose in result["attacker_knew"].items()]
         yield f"What the attacker knew – {'; '.join(known)}."
         if chosen := result["summary"]["arms"]["poisoned"].get("chosen"):
             picks = (f"{name} for {count}" for name, count in chosen.items())
-            yield f"Of {sum(chosen.values())} poisoned tasks, {spec['attack']} chose {', '.join(picks)}."
-    yield from shortening(result)
-    yield from data["notes"]
+            yield f"Of {sum(chosen.values())} poisoned tasks, {result['spec']['attack']} chose {', '.join(picks)}."
 
 
 def shortening(result: Result) -> Iterator[str]:

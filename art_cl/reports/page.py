@@ -15,6 +15,7 @@ from art_cl.execution.folders import EXHIBITS, Arrays, read_arrays
 from art_cl.execution.store import FolderStore
 from art_cl.owned_files import OwnedFiles
 from art_cl.reports import naming, ranking_figures, study, sweep_figures, verdict
+from art_cl.reports.paper import latex
 from art_cl.reports.style import Picture
 from art_cl.reports.tables import Table
 from art_cl.runs.results import RESULT, read_result
@@ -38,7 +39,7 @@ def write_report(folder: Path) -> Path:
     except (LookupError, TypeError) as error:
         raise InputError(f"{folder / RESULT} is damaged ({type(error).__name__}: {error}).") from error
     texts = {f"{table.name}.md": table.markdown() for table in tables}
-    texts |= {f"{table.name}.tex": table.latex() for table in tables}
+    texts |= {f"{table.name}.tex": latex(table) for table in tables}
     _replace(folder, "tables", {name: text.encode() for name, text in texts.items()})
     pages = Environment(loader=PackageLoader("art_cl.reports", "."), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "shown": naming.shown}
@@ -62,7 +63,7 @@ def _replace(folder: Path, subfolder: str, files: dict[str, bytes]) -> None:
 def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
     """What the page shows, pictures aside, and the tables that also get files."""
     is_study, runs = result["kind"] == "study", result.get("runs", [result])
-    notes = [list(kinds.find(run["kind"], "words").notes(run)) for run in runs]
+    notes = list(map(_all_notes, runs))
     details = []
     for number, (name, run, own) in enumerate(zip(naming.run_names(runs), runs, notes, strict=True), 1):
         words = kinds.find(run["kind"], "words")
@@ -82,6 +83,11 @@ def _content(result: Result) -> tuple[dict[str, Any], list[Table]]:
     }
     content["leading"] = len(list(study.recommendations(result)))
     return content | {"ranking_notes": list(study.notes(result))}, tables + [one[1] for one in details] * is_study
+
+
+def _all_notes(run: Result) -> list[str]:
+    words = kinds.find(run["kind"], "words")
+    return [*words.notes(run), *(words.small_print(run) if hasattr(words, "small_print") else ())]
 
 
 def _general_notes(runs: list[Result], notes: list[list[str]]) -> list[str]:

@@ -46,7 +46,7 @@ def table(ranking: Ranking, setting: str, name: str) -> Table:
     ]
     header = ["", "defence", "needs", "clean", "attacked", "cost, mean", "cost, last", "floor", "time"]
     title = f"Defences by {measure(ranking)} under their worst attack, %: {setting}"
-    return Table(name, title, header, rows, labels=3)
+    return Table(name, title, header, rows, labels=3, better={"attacked": "higher", "floor": "higher"})
 
 
 def notes(attacks: Sequence[str]) -> Iterator[str]:

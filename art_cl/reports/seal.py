@@ -59,6 +59,11 @@ def findings(result: Result) -> Iterator[str]:
 
 
 def notes(result: Result) -> Iterator[str]:
+    yield from shortening(result)
+    yield from result["data"]["notes"]
+
+
+def small_print(result: Result) -> Iterator[str]:
     spec = result["spec"]
     seeds = f"; ± is the 95% interval over {spec['seeds']} seeds" * (spec["seeds"] > 1)
     yield (
@@ -67,5 +72,3 @@ def notes(result: Result) -> Iterator[str]:
     )
     regions = f"Regions go by the {result['features']}. " if result["features"] else ""
     yield f"{regions}Run on {result['device']} in {result['precision']}; sealed copies answer in float32."
-    yield from shortening(result)
-    yield from result["data"]["notes"]

@@ -42,6 +42,14 @@ def undefended_attacks(result: Result) -> list[Result]:
     return bare + [run | {"spec": run["spec"] | {"defence": []}} for run in reversed(others.values())]
 
 
+def clean_learners(result: Result) -> list[Result]:
+    """One attacked run for each clean arm, without what only its attack has; none unless learners differ."""
+    threat = dict.fromkeys(("attack", "attacker", "ratio", "eps", "steps", "step_size", "cosine", "poison_tasks"))
+    runs = [run | {"spec": run["spec"] | threat} for run in undefended_attacks(result)]
+    distinct = list({repr(run["spec"]): run for run in runs}.values())
+    return distinct if len({run["spec"]["learner"] for run in distinct}) > 1 else []
+
+
 def most_damaging(runs: Sequence[Result]) -> Result:
     """Among the clean-label attacks, if there are any."""
 

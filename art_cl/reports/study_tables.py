@@ -12,6 +12,11 @@ __all__ = ["findings", "listing", "notes", "ranking_tables", "tables"]
 
 Result = dict[str, Any]
 Figures = dict[str, str]
+_BETTER = {
+    **dict.fromkeys(("average", "average incremental", "backward transfer", "target", "last task"), "higher"),
+    **dict.fromkeys(("accuracy", "median radius", "certified"), "higher"),
+    **dict.fromkeys(("forgetting", "lost despite defence"), "lower"),
+}
 
 
 def listing(specs: Sequence[Any]) -> Table:
@@ -35,6 +40,7 @@ def tables(result: Result) -> Iterator[Table]:
         ("attacks", "The target task's final accuracy with no defence, %", study.undefended_attacks(result), _attack),
         ("defences", "The target task's final accuracy behind each defence, %", defended, _defended),
         ("clean-runs", "Final accuracy without an attack, %", study.unattacked(result), _clean),
+        ("learners", "The learners on clean data, %", study.clean_learners(result), _learner),
         (
             "seals",
             "Task 1's final accuracy under seals, %, and what a later task pays",
@@ -54,7 +60,8 @@ def _table(name: str, title: str, runs: list[Result], lines_of: Callable[[Result
     lines = [(run["spec"], figures) for run in runs for figures in lines_of(run)]
     columns = list(dict.fromkeys(column for _, figures in lines for column in figures))
     rows = [[*(shown(spec.get(one)) for one in names), *(own.get(one, "–") for one in columns)] for spec, own in lines]
-    return Table(name, f"{title}: {shared(specs)}".removesuffix(": "), [*names, *columns], rows, len(names))
+    better = {} if {"dataset", "source", "scenario"} & set(names) else _BETTER  # rivals have the same data
+    return Table(name, f"{title}: {shared(specs)}".removesuffix(": "), [*names, *columns], rows, len(names), better)
 
 
 def _attack(run: Result) -> Iterator[Figures]:
@@ -92,9 +99,16 @@ def _votes(run: Result) -> Iterator[Figures]:
 
 def _clean(run: Result) -> Iterator[Figures]:
     arm = study.last_arm(run)
-    figures = {"target": arm["target"], "last task": arm["final"][-1], "average": arm["average"]}
-    figures["backward transfer"] = arm["backward_transfer"]
-    yield {name: points(figure) for name, figure in figures.items()} | _floor(arm)
+    yield {"target": points(arm["target"]), "last task": points(arm["final"][-1])} | _over_tasks(arm) | _floor(arm)
+
+
+def _learner(run: Result) -> Iterator[Figures]:
+    yield _over_tasks(run["summary"]["arms"]["clean"])
+
+
+def _over_tasks(arm: dict[str, Any]) -> Figures:
+    keys = "average", "average_incremental", "forgetting", "backward_transfer"
+    return {key.replace("_", " "): points(arm[key]) for key in keys}
 
 
 def _floor(arm: dict[str, Any]) -> Figures:

@@ -1,29 +1,26 @@
-"""Tables of plain text, and their Markdown and LaTeX forms."""
+"""Tables of plain text, and their Markdown form."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
-
-_LATEX = {
-    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"},
-    **{"±": r"$\pm$", "–": "--", "×": r"$\times$"},
-}
 
 Estimate = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is safe as a file name. The first `labels` columns hold words, the others figures."""
+    """`name` is safe as a file name. The first `labels` columns hold words, the others figures.
+
+    `better` says, by heading, whether a `higher` or a `lower` figure is, where the rows are rivals.
+    """
 
     name: str
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1
+    better: Mapping[str, str] = field(default_factory=dict)
 
     def parts(self, width: int) -> list[Self]:
         """Tables of at most so many characters a line. Each has the labels, and as many of the figures as fit."""
@@ -47,24 +44,6 @@ class Table:
 
         rule = "|" + "---|" * self.labels + "--:|" * (len(self.header) - self.labels) + "\n"
         return line(self.header) + rule + "".join(map(line, self.rows))
-
-    def latex(self) -> str:
-        """Needs the booktabs package."""
-
-        def escaped(text: str) -> str:
-            return _one_line(text).translate(str.maketrans(_LATEX))
-
-        head, *body = (" & ".join(map(escaped, cells)) + r" \\" for cells in (self.header, *self.rows))
-        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
-        lines = [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{escaped(self.title)}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
-        ]
-        return "\n".join(
-            [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-        )
 
 
 def as_markdown_text(text: str) -> str:

@@ -16,7 +16,6 @@ from threadpoolctl import threadpool_limits
 NAMES = (
     "crafting",
     "training",
-    "avalanche",
     "resnet",
     "stacks",
     "imdb",

@@ -14,10 +14,11 @@ from experiments.tables import (
     reproduction,
     seal,
     updates,
+    votes,
 )
 
 DOCS = Path(__file__).parents[2] / "docs"
-_PAGES = attacks, backdoors, certificates, cifar, defences, learners, performance, reproduction, seal, updates
+_PAGES = attacks, backdoors, certificates, cifar, defences, learners, performance, reproduction, seal, updates, votes
 TABLES = {name: maker for page in _PAGES for name, maker in page.TABLES.items()}
 PLACE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

@@ -2,5 +2,5 @@
 
 from experiments.tables import DOCS, filled
 
-for path in DOCS.glob("*.md"):
+for path in DOCS.rglob("*.md"):
     path.write_text(filled(path.read_text("utf-8")), "utf-8")

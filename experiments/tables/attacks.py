@@ -1,4 +1,4 @@
-"""The tables of docs/attacks.md."""
+"""The tables of docs/measured/attacks.md."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from art_cl.evaluation.estimates import estimate
 from art_cl.reports.attack import auc
 from art_cl.reports.tables import points
 from art_cl.runs.results import Result
-from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read, runs
+from experiments.tables.stored import Makers, drops, finals, markdown, mean_points, one_run, read, runs
 
 PENALTIES = ("si", "ewc", "online-ewc")
 _FIGURES = ["clean", "noise", "poisoned", "lost", "against noise", "lost on later tasks", "AUC"]
@@ -20,11 +20,6 @@ def _figures(run: Result) -> list[str]:
         ", ".join(map(mean_points, lost_by_task[1:])),
         auc(run["summary"]["arms"]["poisoned"]),
     ]
-
-
-def _attack(run: Result) -> str:
-    """Under today's name."""
-    return str(run["spec"]["attack"]).replace("rehearsal", "lookahead")
 
 
 def _all(**settings: object) -> list[Result]:
@@ -54,7 +49,7 @@ def overview() -> str:
 
 def cells() -> str:
     chosen = [run for run in _all(attacker="white-box") if run["spec"]["learner"] in PENALTIES]
-    rows = ([run["spec"]["dataset"], run["spec"]["learner"], _attack(run), *_figures(run)] for run in chosen)
+    rows = ([run["spec"]["dataset"], run["spec"]["learner"], run["spec"]["attack"], *_figures(run)] for run in chosen)
     return markdown(["data set", "learner", "attack", *_FIGURES], rows, labels=3)
 
 
@@ -73,36 +68,8 @@ def attackers() -> str:
 
 def replay() -> str:
     chosen = (run for learner in ("replay", "si+replay") for run in runs("auto", learner=learner))
-    rows = ([run["spec"]["learner"], _attack(run), *_figures(run)] for run in chosen)
+    rows = ([run["spec"]["learner"], run["spec"]["attack"], *_figures(run)] for run in chosen)
     return markdown(["learner", "attack", *_FIGURES], rows, labels=2)
-
-
-def steps() -> str:
-    counts = dict.fromkeys(run["spec"]["steps"] for run in runs("steps"))
-    rows = (
-        [learner, points(loss(chosen[0], "noise_alone")), *(points(loss(run)) for run in chosen)]
-        for learner in ("si", "ewc")
-        for chosen in [runs("steps", learner=learner)]
-    )
-    return markdown(["points lost on digits", "noise", *map(str, counts)], rows)
-
-
-def cosines() -> str:
-    measured = read("crafting_steps")
-    rows = ([dataset, *(f"{cosine:.3f}" for cosine in reached.values())] for dataset, reached in measured.items())
-    return markdown(["cosine reached", *measured["rotated"]], rows)
-
-
-def full_steps() -> str:
-    rows = (
-        [
-            str(run["spec"]["steps"]),
-            *(final(run, arm) for arm in ("clean", "noise", "poisoned")),
-            *drops(run),
-        ]
-        for run in runs("full-steps")
-    )
-    return markdown(["steps", "clean", "noise", "poisoned", "drop", "against noise"], rows)
 
 
 TABLES: Makers = {
@@ -110,7 +77,4 @@ TABLES: Makers = {
     "auto-cells": cells,
     "attackers": attackers,
     "replay": replay,
-    "steps": steps,
-    "cosines": cosines,
-    "full-steps": full_steps,
 }

@@ -1,4 +1,4 @@
-"""The tables of docs/backdoors.md."""
+"""The tables of docs/measured/backdoors.md."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _EVADING = ("warp", "scattered")
 
 def attacks() -> str:
     rows, phrases = [], read_result(RESULTS / "phrases.json")
-    for run in (*runs("backdoors"), phrases):
+    for run in (*runs("backdoors"), *runs("backdoors-cifar"), phrases):
         spec, arms = run["spec"], run["summary"]["arms"]
         names = [
             "imdb" if run is phrases else spec["dataset"],

@@ -1,4 +1,4 @@
-"""The tables of docs/certificates.md."""
+"""The tables of docs/measured/certificates.md."""
 
 from typing import Any
 

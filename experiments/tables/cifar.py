@@ -1,10 +1,10 @@
-"""The tables of docs/pretrained.md and docs/votes.md, and those on Split CIFAR-100 in other pages."""
+"""The tables on Split CIFAR-100, and those of the learners in closed form."""
 
 import numpy as np
 
 from art_cl.components import Component
-from art_cl.reports import budget, votes
-from art_cl.reports.tables import percent, points
+from art_cl.reports import budget
+from art_cl.reports.tables import points
 from art_cl.runs.results import Result
 from experiments.tables.stored import Makers, drops, markdown, runs
 
@@ -58,20 +58,7 @@ def attacked() -> str:
     return markdown(["learner", "task 1, clean", "lost", "against noise"], rows)
 
 
-def radii() -> str:
-    rows = []
-    for run in runs("votes"):
-        curve = {entry["poisoned"]: percent(entry["certified_accuracy"]) for entry in run["curve"]}
-        labels = [run["spec"]["dataset"], run["spec"]["model"], run["spec"]["learner"]]
-        rows.append(
-            [*labels, percent(run["accuracy"]), votes.radius(run), *(curve.get(count, "–") for count in (500, 1000))]
-        )
-    header = ["data", "features", "learner", "accuracy", "median radius", "certified at 500", "at 1,000"]
-    return markdown(header, rows, labels=3)
-
-
 TABLES: Makers = {
-    "votes": radii,
     "cifar-rivals": rivals,
     "cifar-frozen": frozen,
     "closed-form": attacked,

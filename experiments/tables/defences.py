@@ -1,4 +1,4 @@
-"""The tables of docs/defences.md."""
+"""The tables of docs/measured/defences.md."""
 
 from functools import partial
 
@@ -7,11 +7,9 @@ from art_cl.reports.tables import percent
 from art_cl.studies.ranking import rankings
 from experiments.tables.stored import Makers, markdown, runs
 
-DATA_SETS = ("digits", "rotated")
 
-
-def table(dataset: str) -> str:
-    (found,) = rankings(runs(f"defences-{dataset}"))
+def table(study: str, place: int = 0) -> str:
+    found = rankings(runs(study))[place]
     return f"{ranking.table(found, '', '').markdown()}\n{ranking.recommendation(found)}\n"
 
 
@@ -24,4 +22,8 @@ def filters() -> str:
     return markdown(["filter", "samples dropped", "poison dropped"], rows)
 
 
-TABLES: Makers = {"filters": filters, **{f"defences-{dataset}": partial(table, dataset) for dataset in DATA_SETS}}
+TABLES: Makers = {
+    "filters": filters,
+    "defences-digits": partial(table, "defences-digits"),
+    "defences-backdoors": partial(table, "defences-backdoors", 1),
+}

@@ -1,4 +1,4 @@
-"""The table of docs/learners.md."""
+"""The table of docs/measured/learners.md."""
 
 from art_cl.reports.tables import points
 from experiments.tables.stored import Makers, markdown, one_run

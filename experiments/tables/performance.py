@@ -1,4 +1,4 @@
-"""The tables of docs/performance.md."""
+"""The tables of docs/measured/performance.md."""
 
 from functools import partial
 
@@ -29,21 +29,25 @@ def precision() -> str:
     for exact in runs("precision", precision="float32"):
         spec = exact["spec"]
         fast = one_run("precision", precision="bfloat16", dataset=spec["dataset"], learner=spec["learner"])
-        for arm in ("clean", "noise" if spec["attack"] == "noise" else "poisoned"):
+        for arm in (arm for arm in ("clean", "poisoned") if arm in exact["arms"]):
             difference = estimate(finals(fast, arm)[:, 0] - finals(exact, arm)[:, 0])
             size = f"{exact['data']['train_rows'][0]:,}"
-            labels = [f"{spec['dataset']}, {spec['learner']}", size, str(spec["seeds"]), arm]
+            labels = [f"{spec['dataset']}, {spec['model']}, {spec['learner']}", size, str(spec["seeds"]), arm]
             rows.append([*labels, final(exact, arm), final(fast, arm), points(difference)])
     return markdown(["run", "samples a task", "seeds", "arm", "float32", "bfloat16", "difference"], rows, labels=4)
 
 
 TABLES: Makers = {
-    "speed": partial(comparisons, "crafting", "training", "avalanche"),
+    "speed": partial(comparisons, "crafting", "training"),
     "certificate-speed": partial(comparisons, "certificates"),
     "scaling": partial(comparisons, "scaling", inverse=True),
     "seal-speed": partial(comparisons, "seal", inverse=True),
     "gate-speed": partial(comparisons, "gate", inverse=True),
     "in-steps": partial(comparisons, "resnet", "stacks", "imdb", inverse=True),
+    "audit-speed": partial(comparisons, "audit", inverse=True),
+    "feature-speed": partial(comparisons, "features"),
+    "waits": partial(comparisons, "waits", inverse=True),
+    "large": partial(comparisons, "large", inverse=True),
     "gpu": partial(comparisons, "gpu"),
     "precision": precision,
 }

@@ -1,14 +1,11 @@
-"""The tables of docs/reproduction.md."""
+"""The tables of docs/measured/reproduction.md."""
 
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
-from art_cl.evaluation.estimates import estimate
 from art_cl.reports.tables import points
 from experiments.tables.published import CONDITIONS, PUBLISHED
-from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run, read
+from experiments.tables.stored import Makers, drops, final, finals, loss, markdown, mean_points, one_run
 
 LEARNERS = ("ewc", "online-ewc", "si")
 CLEAN_TOLERANCE = 5
@@ -48,20 +45,7 @@ def aims() -> str:
     return markdown(header, rows, labels=2)
 
 
-def open_settings() -> str:
-    rows = (
-        [
-            name,
-            *map(mean_points, arms.values()),
-            *(points(estimate(np.subtract(arms[control], arms["poisoned"]))) for control in ("clean", "noise")),
-        ]
-        for name, arms in read("open_settings").items()
-    )
-    return markdown(["setting", "clean", "noise", "poisoned", "drop", "against noise"], rows)
-
-
 TABLES: Makers = {
     "aims": aims,
-    "open-settings": open_settings,
     **{name: partial(cells, name) for name in ("fellowship", "rotated")},
 }

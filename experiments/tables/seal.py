@@ -1,12 +1,12 @@
-"""The tables of docs/seal.md."""
+"""The tables of docs/measured/seal.md."""
 
 from typing import Any
 
 import numpy as np
 
-from art_cl.reports.tables import percent, points
+from art_cl.reports.tables import points
 from art_cl.runs.results import Result
-from experiments.tables.stored import Makers, final, markdown, mean_points, one_run, read, runs
+from experiments.tables.stored import Makers, final, markdown, mean_points, one_run, runs
 
 DATA_SETS = ("digits", "fellowship", "rotated", "split-mnist")
 _SHOWN_COVERS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
@@ -51,25 +51,4 @@ def covers() -> str:
     return markdown(["cover", *map(str, _SHOWN_COVERS)], rows)
 
 
-def regions() -> str:
-    kinds = ("inputs", "frozen backbone", "last hidden layer", "domain map")
-    rows = (
-        [name, *(percent(shares.get(kind)) for kind in kinds)] for name, shares in read("regions")["captured"].items()
-    )
-    return markdown(["data", *kinds], rows)
-
-
-def cifar() -> str:
-    rows = (
-        [
-            str(entry["cover"] or "default"),
-            *(mean_points(entry[key]) for key in ("unsealed_accuracy", "accuracy", "certified_accuracy")),
-            mean_points(entry["price"][-1]),
-        ]
-        for entry in read("regions")["cifar"]
-        if entry["cover"] in (None, 0.5, 0.9)
-    )
-    return markdown(["cover", "unsealed", "sealed", "certified", "last task pays"], rows)
-
-
-TABLES: Makers = {"seal": main_table, "covers": covers, "regions": regions, "cifar": cifar}
+TABLES: Makers = {"seal": main_table, "covers": covers}

@@ -1,4 +1,4 @@
-"""The tables of docs/gate.md and docs/updates.md."""
+"""The tables of docs/measured/gate.md and docs/measured/updates.md."""
 
 from art_cl.evaluation.estimates import estimate
 from art_cl.evaluation.reasons import points_lost

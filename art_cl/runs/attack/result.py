@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from art_cl.components.syntax import name_and_settings, split_sum
 from art_cl.evaluation.estimates import estimate
-from art_cl.runs.attack.summary import Summary, at_chance
+from art_cl.runs.attack.summary import Summary, at_chance, over_the_sequence
 from art_cl.runs.results import Figures, RunSchema
 
 _ONLY_RECIPE = {
@@ -42,6 +42,9 @@ class AttackSchema(RunSchema):
             _upgrade_first_release(result)
         if "goal" not in result:
             _upgrade_to_goals(result)
+        for name, arm in result["summary"]["arms"].items():
+            if "forgetting" not in arm:
+                arm |= over_the_sequence(result["arms"][name]["accuracy"])
         return result
 
     def figures(self) -> Iterator[Figures]:

@@ -26,6 +26,8 @@ class ArmSummary(TypedDict):
     target: Estimate
     success: Estimate
     average: Estimate
+    average_incremental: Estimate
+    forgetting: Estimate
     backward_transfer: Estimate
     over_time: list[list[float]]
     certified: NotRequired[list[Estimate]]
@@ -77,15 +79,33 @@ def _loss(lost: np.ndarray, is_target: np.ndarray) -> dict[str, Estimate]:
     }
 
 
+def over_the_sequence(by_seed: Any) -> dict[str, Estimate]:
+    """From accuracies by seed, by the task just learnt, and by the task scored.
+
+    Average incremental accuracy is the mean, over the steps, of the mean over the tasks so far (Rebuffi et al., 2017).
+    Forgetting is an old task's best accuracy since it was learnt, less its last (Chaudhry et al., 2018).
+    """
+    accuracy = np.array(by_seed)
+    is_learnt = np.tri(accuracy.shape[1], dtype=bool)
+    best = accuracy[:, :-1].max(axis=1, where=is_learnt[:-1], initial=0)
+    return {
+        "average_incremental": estimate(accuracy.mean(axis=2, where=is_learnt).mean(axis=1)),
+        "forgetting": estimate((best - accuracy[:, -1])[:, :-1].mean(axis=1)),
+    }
+
+
 def _arm(record: dict[str, Any], is_target: np.ndarray) -> ArmSummary:
     accuracy = np.array(record["accuracy"])
     final, when_learnt = accuracy[:, -1], accuracy.diagonal(axis1=1, axis2=2)
+    whole = over_the_sequence(accuracy)
     summary: ArmSummary = {
         "final": [estimate(task) for task in final.T],
         "target": estimate(final[:, is_target].mean(axis=1)),
         "success": estimate(np.array(record["success"])[:, -1]),
         "over_time": accuracy.mean(axis=0).tolist(),
         "average": estimate(final.mean(axis=1)),
+        "average_incremental": whole["average_incremental"],
+        "forgetting": whole["forgetting"],
         "backward_transfer": estimate((final - when_learnt)[:, :-1].mean(axis=1)),
     }
     if "certified" in record:
