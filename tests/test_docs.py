@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,12 @@ from art_cl.reports.study import most_accurate
 from art_cl.studies.ranking import rankings
 from experiments.tables import filled
 from experiments.tables.stored import runs
+from experiments.transcripts import CONSOLE, with_real_output
 from helpers import DEFENCES, accuracy, customers, make_classifier, reviews, write_images
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+PAGES = {path.relative_to(ROOT / "docs").as_posix()[:-3]: path for path in sorted((ROOT / "docs").rglob("*.md"))}
+PAGES |= {path.stem: path for path in ROOT.glob("*.md")}
 
 
 def blocks(page, language):
@@ -85,6 +88,17 @@ def test_the_listed_defaults_are_the_defences_own():
     assert documented == {name: Component.of("defence", name).values for name in DEFENCES}
 
 
+@pytest.mark.parametrize("page", ["gate", "attacks", "proofs", "own-parts"])
+def test_each_job_begins_with_a_command_and_its_real_output(page):
+    def words(text):
+        """Figures, and so the tables' widths, may differ between machines."""
+        return re.findall(r"[A-Za-z]+", CONSOLE.search(text)[1])
+
+    text = PAGES[page].read_text("utf-8")
+    assert SequenceMatcher(None, words(text), words(with_real_output(text)), autojunk=False).ratio() > 0.85
+    assert len(words(text)) > 40
+
+
 def test_the_readmes_example():
     names = names_after_running("README")
     assert (names["classifier"].tasks_seen, len(names["attack"].poison_indices)) == (2, 180)
@@ -125,14 +139,14 @@ def test_the_commands_of_a_page(page, cli):
 
 
 def test_the_python_of_gates_and_votes():
-    exec(blocks("gate", "python")[0], {})
+    exec(blocks("gate", "python")[1], {})
     assert np.median(names_after_running("votes")["radius"]) > 10
 
 
 def run_recipe(name, cli):
-    for code in blocks("gate", "python")[1:]:
+    for code in blocks("gate-recipes", "python"):
         Path(code.split()[1]).write_text(code)
-    (commands,) = (block for block in blocks("gate", "sh") if name in block)
+    (commands,) = (block for block in blocks("gate-recipes", "sh") if name in block)
     run_lines(commands, cli)
 
 
@@ -179,7 +193,9 @@ def test_the_recipe_for_scikit_learn_and_its_job(cli):
     write_tables(x.assign(label=y), "customers", "more-customers.csv", [3000, 7000])
     run_recipe("train_churn.py", cli)
     Path("summary.md").touch()
-    job = re.search(r"art-cl gate.*\n.*", *blocks("gate", "yaml"))[0].replace("$GITHUB_STEP_SUMMARY", "summary.md")
+    job = re.search(r"art-cl gate.*\n.*", *blocks("gate-recipes", "yaml"))[0].replace(
+        "$GITHUB_STEP_SUMMARY", "summary.md"
+    )
     run_lines(" ".join(job.split()), cli)
     assert "art-cl: accept" in Path("summary.md").read_text("utf-8")
 

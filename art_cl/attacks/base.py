@@ -115,7 +115,7 @@ class SamplePoisoningAttack(PoisoningAttackWhiteBox):
     def check_can_poison(self, x: np.ndarray, y: np.ndarray) -> None:
         """Refuse, before any training, a task that it could not poison. Tasks come in their order.
 
-        :param x: the task's samples, shape (n, *input_shape), or its texts.
+        :param x: the task's samples, shape `(n, *input_shape)`, or its texts.
         :param y: their labels, shape (n,).
         :raises InputError: by default, if its share rounds to no sample.
         """
@@ -142,7 +142,7 @@ class SamplePoisoningAttack(PoisoningAttackWhiteBox):
     def settled(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Which of these samples no later training can reach.
 
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param y: their labels, shape (n,).
         :return: one flag a sample.
         """
@@ -254,7 +254,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
     def propose(self, x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator, progress: Tick) -> Proposal:
         """Choose samples and move them. Whatever exceeds the budget is cut off afterwards.
 
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param y: their labels, shape (n,).
         :param count: how many samples to change.
         :param rng: the source of all random choices.
@@ -265,7 +265,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
     def box(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bounds on each feature in the type of `x`, rounded inwards so that the budget holds exactly.
 
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :return: the least and the greatest value of each feature, each shaped like `x`.
         """
         low, high = self.bounds(to_tensor(x, self.estimator.device))
@@ -274,7 +274,7 @@ class CleanLabelAttack(SamplePoisoningAttack):
     def bounds(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """`box`, for a tensor.
 
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :return: the least and the greatest value of each feature, each shaped like `x`.
         """
         exact = (x.cpu() if x.is_mps else x).double()
@@ -299,7 +299,7 @@ class TargetedAttack(CleanLabelAttack):
     """Aims at the task of the samples `x_target`. `target` holds them checked, with class indices or soft labels.
 
     :param classifier: the victim, as it stands before the task that is poisoned.
-    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param x_target: training samples of the task to be forgotten, shape `(n, *input_shape)`.
     :param y_target: their labels, as indices or one-hot.
     :param percent_poison: the share of samples to change, in (0, 1].
     :param eps: the most that a feature may move, in the units of `x`.

@@ -29,7 +29,7 @@ class BrainWashAttack(TargetedAttack):
     As published it changes every sample, and knows no old data: `percent_poison=1`, with `recover_rows`' stand-ins.
 
     :param classifier: the victim, as it stands before the task that is poisoned.
-    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param x_target: training samples of the task to be forgotten, shape `(n, *input_shape)`.
     :param y_target: their labels, as indices or one-hot.
     :param percent_poison: the share of samples to change, in (0, 1].
     :param eps: the most that a feature may move, in the units of `x`.
@@ -119,7 +119,7 @@ class BrainWashAttack(TargetedAttack):
         """The gradient, with respect to the batch `x`, of the score of the model that has stepped on it.
 
         :param network: the model that is being trained, with its loss and heads.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param clean: the same batch without poison, and its labels.
         :param old: a batch of the old tasks, and its labels.
         :return: a tensor shaped like `x`.

@@ -46,7 +46,7 @@ class TaskTargetedPoisoningAttack(TargetedAttack):
     It reads the classifier's weights, loss and preprocessing, and never a learner's importances.
 
     :param classifier: the victim, as it stands before the task that is poisoned.
-    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param x_target: training samples of the task to be forgotten, shape `(n, *input_shape)`.
     :param y_target: their labels, as indices or one-hot.
     :param percent_poison: the share of samples to change, in (0, 1].
     :param eps: the most that a feature may move, in the units of `x`.

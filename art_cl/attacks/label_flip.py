@@ -16,7 +16,7 @@ class LabelFlipAttack(SamplePoisoningAttack):
     """Appends samples of the target task under wrong labels, `percent_poison` times as many as `x` has.
 
     :param classifier: the victim, as it stands before the task that is poisoned.
-    :param x_target: training samples of the task to be forgotten, shape (n, *input_shape).
+    :param x_target: training samples of the task to be forgotten, shape `(n, *input_shape)`.
     :param y_target: their labels, as indices or one-hot.
     :param percent_poison: how many samples to append, as a share of the task's.
     :param seed: fixes every random choice; by default it is drawn from `np.random`.

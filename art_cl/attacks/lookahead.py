@@ -132,7 +132,7 @@ class LookaheadAttack(TargetedAttack):
     def simulate(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> SimulationState:
         """Copy the victim, for training on the coming task.
 
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param y: their labels, shape (n,).
         :param rng: the source of all random choices.
         :return: the copies, with the task's and the target's samples.

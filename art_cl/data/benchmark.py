@@ -31,7 +31,7 @@ def part_settings(width: int, si: float, ewc: float, online_ewc: float) -> dict[
 
 
 SMALL = Preset(epochs=20, lr=1e-3, batch_size=64, parts={"knn": {"k": 51}, "kth-neighbour": {"k": 25}})
-# A new model's rate would overfit a batch of fresh old samples enough to fail the test (docs/updates.md).
+# A new model's rate would overfit a batch of fresh old samples enough to fail the test (docs/measured/gate.md).
 UPDATE = replace(SMALL, lr=2.5e-4)
 MNIST = Preset(epochs=10, lr=1e-4, batch_size=128, parts=part_settings(width=400, si=5, ewc=750, online_ewc=1000))
 CIFAR = Preset(

@@ -116,7 +116,7 @@ def from_arrays(
 ) -> GivenData:
     """Make a task sequence from arrays or data sets, under the same rules as for files.
 
-    :param tasks: each as (x_train, y_train, x_test, y_test), or as a pair of torch `Dataset`s or of Hugging Face data
+    :param tasks: each as (x_train, y_train, x_test, y_test), or as a pair of torch or Hugging Face data
         sets, for training and for testing. Large data sets are read as they are needed.
     :param input_range: the values that stand for 0 and 1; by default they are inferred.
     :param channels: `first` or `last`, where the shape leaves that open.

@@ -39,7 +39,7 @@ class InputSpec:
 class Suspects:
     """One task's samples before a filter.
 
-    :param x: samples, shape (n, *input_shape).
+    :param x: samples, shape `(n, *input_shape)`.
     :param y: their labels, shape (n,).
     :param x_trusted: a few samples of the task that are known to be clean.
     :param y_trusted: their labels.
@@ -109,7 +109,7 @@ class Trainer(_Remembering, ABC):
         """Train on one task, which is closed afterwards.
 
         :param classifier: the model to train, in place.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param y: their labels, one-hot.
         :param recipe: the epochs and the batch size.
         :param tick: is called with the share of the work done.

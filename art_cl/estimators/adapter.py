@@ -80,7 +80,7 @@ class ContinualClassifier(CompatibleClassifier):
     def fit(self, x: np.ndarray, y: np.ndarray, *args: Any, **kwargs: Any) -> None:
         """Train on the present task under the learner. The task stays open, so this may be called many times.
 
-        :param x: samples of shape (n, *input_shape).
+        :param x: samples of shape `(n, *input_shape)`.
         :param y: class indices, shape (n,), or one-hot or soft labels, shape (n, nb_classes).
         :param args: as for `PyTorchClassifier.fit`: `batch_size`, `nb_epochs`, `training_mode`, `drop_last`,
             `scheduler` and `verbose`. A scheduler is stepped after each epoch; `ReduceLROnPlateau` with the mean loss.
@@ -93,7 +93,7 @@ class ContinualClassifier(CompatibleClassifier):
     def fit_task(self, x: np.ndarray, y: np.ndarray, *args: Any, **kwargs: Any) -> None:
         """Learn one whole task: `fit`, unless the learner needs none, then `end_task`.
 
-        :param x: samples of shape (n, *input_shape).
+        :param x: samples of shape `(n, *input_shape)`.
         :param y: their labels, as for `fit`.
         :param args: as for `fit`, as are `kwargs`.
         """
@@ -105,7 +105,7 @@ class ContinualClassifier(CompatibleClassifier):
     def end_task(self, x: np.ndarray, y: np.ndarray) -> None:
         """Close the present task. The learner protects it from now on, and any seals take it in.
 
-        :param x: its training samples, shape (n, *input_shape).
+        :param x: its training samples, shape `(n, *input_shape)`.
         :param y: their labels, as for `fit`.
         :raises InputError: if the task would be left unprotected.
         """
@@ -152,7 +152,7 @@ class ContinualClassifier(CompatibleClassifier):
     ) -> np.ndarray:
         """Answer some samples.
 
-        :param x: shape (n, *input_shape). They may lie outside `clip_values`.
+        :param x: shape `(n, *input_shape)`. They may lie outside `clip_values`.
         :param batch_size: samples a forward pass.
         :param training_mode: whether dropout and BatchNorm act as in training. Sealed copies never do.
         :param task: in the `task` scenario, whose head answers, counting from 1; by default `self.task`.
@@ -164,7 +164,7 @@ class ContinualClassifier(CompatibleClassifier):
     def certified(self, x: np.ndarray, y: np.ndarray, task: int | None = None) -> np.ndarray:
         """Find the samples that are answered rightly now and after any later training. Without seals, none is.
 
-        :param x: shape (n, *input_shape).
+        :param x: shape `(n, *input_shape)`.
         :param y: their true labels.
         :param task: in the `task` scenario, the task under which they are asked; by default that of each label.
         :return: one flag a sample.
@@ -177,7 +177,7 @@ class ContinualClassifier(CompatibleClassifier):
 
         Under `KNN` a poisoned sample is added, removed or replaced; in an ensemble a replaced one counts twice.
 
-        :param x: shape (n, *input_shape).
+        :param x: shape `(n, *input_shape)`.
         :param task: as for `predict`.
         :return: one whole number a sample; −1 where a tie could change the answer without any poison.
         :raises InputError: if the model does not vote, or training samples could move what its voters share.

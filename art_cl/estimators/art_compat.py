@@ -102,7 +102,7 @@ class CompatibleClassifier(PyTorchClassifier):
     ) -> np.ndarray | Tensor:
         """Read one layer. No hook is left on the model.
 
-        :param x: samples of shape (n, *input_shape).
+        :param x: samples of shape `(n, *input_shape)`.
         :param layer: one of `layer_names`, by name or index.
         :param batch_size: samples a forward pass.
         :param framework: return a tensor that can be differentiated.

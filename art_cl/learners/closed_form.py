@@ -41,7 +41,7 @@ class ClosedForm(Learner, ABC):
         """Make what `learnt` gets beside the features.
 
         :param network: the model, with its heads.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param y: their labels.
         :return: by default their class probabilities, shape (n, classes).
         """

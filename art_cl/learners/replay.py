@@ -43,7 +43,7 @@ class Reservoir(Learner):
         """What to keep about samples that enter the memory.
 
         :param network: the model that is being trained, with its loss and heads.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param y: their labels, shape (n,).
         :return: columns by name, each with one entry a sample.
         """

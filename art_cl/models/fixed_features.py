@@ -22,7 +22,7 @@ def fixed(input_shape: Shape, nb_classes: int) -> nn.Module:
 
     :param input_shape: of one sample, with any channels first.
     :param nb_classes: the number of outputs.
-    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    :return: a module from samples, shape `(n, *input_shape)`, to logits, shape (n, nb_classes).
     """
     if len(input_shape) == 1 and input_shape[0] <= _WIDEST_TABLE:
         return nn.Sequential(_AboutTheMiddle(), nn.Linear(input_shape[0] + 1, nb_classes))

@@ -31,7 +31,7 @@ def hf(
     :param frozen: train the head alone.
     :param whole: build the library's own classifier, without weights, to load yours into.
     :param resize: with `whole`, False leaves out the network's own resizing, cropping and normalising.
-    :return: a module from images of 0 to 1, shape (n, *input_shape), to logits.
+    :return: a module from images of 0 to 1, shape `(n, *input_shape)`, to logits.
     """
     if len(input_shape) == 1 and source_of("hf", name).reads_texts:
         if whole:
@@ -55,7 +55,7 @@ def timm(
     :param frozen: train the head alone.
     :param whole: build the library's own classifier, without weights, to load yours into.
     :param resize: with `whole`, False leaves out the network's own resizing, cropping and normalising.
-    :return: a module from images of 0 to 1, shape (n, *input_shape), to logits.
+    :return: a module from images of 0 to 1, shape `(n, *input_shape)`, to logits.
     """
     return _image_classifier("timm", name, input_shape, nb_classes, frozen, whole, resize)
 

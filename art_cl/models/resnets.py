@@ -11,7 +11,7 @@ def resnet18(input_shape: Shape, nb_classes: int) -> nn.Module:
 
     :param input_shape: of one sample, with any channels first.
     :param nb_classes: the number of outputs.
-    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    :return: a module from samples, shape `(n, *input_shape)`, to logits, shape (n, nb_classes).
     """
     from torchvision import models
 
@@ -31,7 +31,7 @@ def slim_resnet18(input_shape: Shape, nb_classes: int, width: int = 20) -> nn.Mo
     :param input_shape: of one sample, with any channels first.
     :param nb_classes: the number of outputs.
     :param width: channels of the first stage.
-    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    :return: a module from samples, shape `(n, *input_shape)`, to logits, shape (n, nb_classes).
     """
     from torchvision.models.resnet import BasicBlock
 

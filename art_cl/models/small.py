@@ -15,7 +15,7 @@ def linear(input_shape: Shape, nb_classes: int) -> nn.Module:
 
     :param input_shape: of one sample, with any channels first.
     :param nb_classes: the number of outputs.
-    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    :return: a module from samples, shape `(n, *input_shape)`, to logits, shape (n, nb_classes).
     """
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), nb_classes))
 
@@ -26,7 +26,7 @@ def mlp(input_shape: Shape, nb_classes: int, width: int = 128) -> nn.Module:
     :param input_shape: of one sample, with any channels first.
     :param nb_classes: the number of outputs.
     :param width: of the hidden layers.
-    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    :return: a module from samples, shape `(n, *input_shape)`, to logits, shape (n, nb_classes).
     """
     check_count("width", width, most=MAX_WIDTH)
     layers = [nn.Linear(math.prod(input_shape), width), nn.Linear(width, width), nn.Linear(width, nb_classes)]
@@ -42,7 +42,7 @@ def cnn(input_shape: Shape, nb_classes: int, width: int = 128) -> nn.Module:
     :param input_shape: of one sample, with any channels first.
     :param nb_classes: the number of outputs.
     :param width: of the hidden layer.
-    :return: a module from samples, shape (n, *input_shape), to logits, shape (n, nb_classes).
+    :return: a module from samples, shape `(n, *input_shape)`, to logits, shape (n, nb_classes).
     """
     check_count("width", width, most=MAX_WIDTH)
     channels = channels_of(input_shape)

@@ -75,7 +75,7 @@ class Learner:
         """Add to the loss of a batch.
 
         :param network: the model that is being trained, with its loss and heads.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param output: what the model gave for a batch.
         :return: a scalar, or None.
         """
@@ -85,7 +85,7 @@ class Learner:
         """Edit the gradients of the batch `x` in place. Autograd is off.
 
         :param network: the model that is being trained, with its loss and heads.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         """
 
     def after_step(self, network: Network) -> None:
@@ -101,7 +101,7 @@ class Learner:
         """Remember the finished task from its training samples. The model is in evaluation mode.
 
         :param network: the model that is being trained, with its loss and heads.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :param y: their labels, shape (n,).
         """
 

@@ -184,7 +184,7 @@ class Network:
         """Run the model as it once was. Unlike `functional_call`, this bears DataParallel and TorchScript.
 
         :param stored: what `snapshot` returned.
-        :param x: samples, shape (n, *input_shape).
+        :param x: samples, shape `(n, *input_shape)`.
         :return: its output.
         """
         tensors = named_tensors(self.model)

@@ -120,7 +120,7 @@ class BackdoorAttack(SamplePoisoningAttack):
     def apply(self, x: Any) -> np.ndarray:
         """Put the trigger on samples, as the attacker would once the model is trained.
 
-        :param x: samples, shape (n, *input_shape), or texts.
+        :param x: samples, shape `(n, *input_shape)`, or texts.
         :return: their copies with the trigger.
         """
         return self.goal.trigger(in_memory(_as_array(x)))

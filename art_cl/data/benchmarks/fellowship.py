@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from art_cl.data.benchmark import MNIST, Benchmark, of_grey_bytes, part_settings
 
-_PAPERS_STEPS = {"gradient-matching": {"max_iter": 240}}  # fewer understate the damage (docs/attacks.md)
+_PAPERS_STEPS = {"gradient-matching": {"max_iter": 240}}  # fewer understate the damage (docs/methods/attacks.md)
 
 BENCHMARK = Benchmark(
     "MNIST, Fashion-MNIST and KMNIST",

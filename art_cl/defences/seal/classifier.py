@@ -70,7 +70,7 @@ class SealedClassifier(ContinualClassifier):
     def seal(self, x: np.ndarray, y: np.ndarray | None = None) -> None:
         """Seal the model as it is, around samples that it was trained on, here or elsewhere. The learner is not told.
 
-        :param x: shape (n, *input_shape).
+        :param x: shape `(n, *input_shape)`.
         :param y: their labels; without them, the model's own answers stand in.
         :raises InputError: if the model's answers depend on chance or on the batch, or the samples are too few.
         """
@@ -87,7 +87,7 @@ class SealedClassifier(ContinualClassifier):
     def sealed_by(self, x: np.ndarray, task: int | None = None) -> np.ndarray:
         """Find out what answers each sample.
 
-        :param x: shape (n, *input_shape).
+        :param x: shape `(n, *input_shape)`.
         :param task: as for `predict`.
         :return: for each sample the number of its seal, or 0 for the live model.
         """
