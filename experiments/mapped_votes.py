@@ -51,12 +51,10 @@ def trial(train: Split, test: Split, target: Split, trusted: int, seed: int) -> 
 
 def main() -> None:
     torch.set_num_threads(1)
-    kept, rng = kept_in("mapped_votes"), np.random.default_rng(0)
+    kept = kept_in("mapped_votes")
     for name, target_name in (("imdb", "mnist17"), ("mnist", "digits")):
-        train, test = (
-            part.take(rng.permutation(len(part))[:count]).with_x(fixed_features)
-            for part, count in zip(load_source(name, data_folder()).tasks[0], (2 * OUTSIDE, TEST), strict=True)
-        )
+        data = load_source(name, data_folder()).reduced(2 * OUTSIDE, holdout=False, test_rows=TEST)
+        train, test = data.tasks[0].with_x(fixed_features)
         target = load_source(target_name, data_folder()).tasks[0].train
         for trusted in (100, 500):
             for seed in range(SEEDS):

@@ -24,7 +24,7 @@ LEARNERS, ATTACKS, DEFENCES = (list(BUILT_IN[kind]) for kind in ("learner", "att
 BACKDOORS = ["backdoor", "art-clean-label", "sleeper-agent"]
 ATTACKS = [name for name in ATTACKS if name not in BACKDOORS]
 SOLVING = ["ridge", "prototypes"]
-LEARNERS = [name for name in LEARNERS if name not in (*SOLVING, "knn")]
+LEARNERS = [name for name in LEARNERS if name not in (*SOLVING, "knn", "kth-neighbour")]
 
 
 class Recurrent(nn.Module):

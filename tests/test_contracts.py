@@ -18,7 +18,15 @@ SMALL = {
 
 
 @pytest.mark.parametrize(
-    "name", [*(name for name in LEARNERS if name != "none"), "ewc+replay", "ridge:features=50", "prototypes"]
+    "name",
+    [
+        *(name for name in LEARNERS if name != "none"),
+        "ewc+replay",
+        "ridge:features=50",
+        "prototypes",
+        "knn:k=5",
+        "kth-neighbour:k=3",
+    ],
 )
 def test_built_in_learners(name):
     check_learner(name)

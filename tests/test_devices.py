@@ -155,7 +155,7 @@ def test_running_out_of_memory_gets_a_sentence(cli, monkeypatch):
 
     monkeypatch.setattr("art_cl.training.state.train_epoch", exhaust)
     status, _, err = cli("attack")
-    assert (status, "does not fit in memory; lower --batch-size" in err) == (1, True)
+    assert (status, "does not fit in the GPU's memory; use smaller images" in err) == (1, True)
     with pytest.raises(RunError, match="does not fit"), devices.memory_guard("ask for less"):
         torch.empty(2**50)
 

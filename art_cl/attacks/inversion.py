@@ -38,7 +38,7 @@ def recover_rows(
     :param seed: fixes them.
     :param classes: which classes they have; by default all.
     :param coming: the next task's samples and class indices.
-    :return: samples, shape (count, *input_shape), and their class indices.
+    :return: samples, shape `(count, *input_shape)`, and their class indices.
     """
     check_count("count", count)
     if classifier.clip_values is None:

@@ -92,7 +92,11 @@ def _lazily_on_unit_scale(data: Dataset, input_range: Sequence[float] | None, sc
     stand_ins = tuple(Task(*(Split(_stand_in(part.x), part.y[:2]) for part in task)) for task in data.tasks)
     settled = on_unit_scale(replace(data, tasks=stand_ins), input_range, scaling)
     dtype = settled.tasks[0].train.x.dtype
-    scaled = partial(by_sample, change=partial(_in_those_units, settled.units, dtype))
+
+    def scaled(x: Any) -> Any:
+        units = settled.units if input_range or scaling.by_test_samples else _own_units(_stand_in(x), settled.units)
+        return by_sample(x, partial(_in_those_units, units, dtype))
+
     return replace(settled, tasks=tuple(task.with_x(scaled) for task in data.tasks))
 
 
@@ -121,8 +125,7 @@ def in_units(x: np.ndarray, units: Units, name: str) -> np.ndarray:
     """
     if isinstance(x, LazyArray):
         ends = in_units(x.extremes, units, name)
-        own = _images([x.extremes])[2] if _is_plain_image(x.extremes, units) else units
-        return x.mapped(partial(_in_those_units, own, ends.dtype))
+        return x.mapped(partial(_in_those_units, _own_units(x.extremes, units), ends.dtype))
     if not units.is_bounded:
         return _stretched(x, units.low, units.span)
     low, span = float(units.low), float(units.span)
@@ -134,6 +137,13 @@ def in_units(x: np.ndarray, units: Units, name: str) -> np.ndarray:
             f"{name} runs from {least:g} to {most:g}, but the old data's scale is {low:g} to {low + span:g}; "
             "give an --input-range that holds both."
         ) from None
+
+
+def _own_units(extremes: np.ndarray, units: Units) -> Units:
+    """Beside images of bytes there may be some from 0 to 1, and the other way round."""
+    if not _is_plain_image(extremes, units):
+        return units
+    return Units() if _is_unit(extremes) else _BYTES
 
 
 def _is_plain_image(x: np.ndarray, units: Units) -> bool:

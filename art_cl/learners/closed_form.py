@@ -205,11 +205,12 @@ def _whitening(features: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     For few samples of many features it gives, in place of the square matrix, a narrow U for which that is I − UUᵀ.
     """
     means = y.T @ features / y.sum(0).clamp_min(1e-12)[:, None]
-    within = (features - y @ means).double() / len(features) ** 0.5
+    within = (features - y @ means).double()
     if features.shape[1] <= max(len(features), _WIDEST_WHOLE):
-        spread, axes = torch.linalg.eigh(within.T @ within)
+        spread, axes = torch.linalg.eigh(within.T @ within / len(within))
         matrix = axes * (spread + spread.mean()).clamp_min(1e-12).rsqrt()
     else:
+        within = within / len(within) ** 0.5
         spread, mixes = torch.linalg.eigh(within @ within.T)
         spread, sphere = spread.clamp_min(1e-18), (spread.sum() / features.shape[1]).clamp_min(1e-12)
         matrix = within.T @ (mixes * ((1 - (sphere / (spread + sphere)).sqrt()) / spread).sqrt())

@@ -10,7 +10,7 @@ from art_cl.training.per_sample import mean_gradient_size, sample_rows
 
 
 class MAS(QuadraticPenalty):
-    """½ · strength · Σ Ω (θ − θ_last)², with Ω += the mean over `rows` random samples of |∂‖logits‖² / ∂θ|.
+    """½ · strength · Σ Ω (θ − θ_last)², with Ω += the mean over `rows` random samples of abs(∂‖logits‖² / ∂θ).
 
     :param strength: the weight of the penalty, λ.
     :param rows: how many random samples of a task estimate Ω.

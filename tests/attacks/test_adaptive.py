@@ -6,9 +6,9 @@ import pytest
 from art_cl import AttackSpec, run_attack
 from art_cl.attacks import auto, recover_rows
 from art_cl.attacks.adaptive import shrunk, steered, survivors
+from art_cl.data.sampling import parts_of
 from art_cl.defences.filters.regions import SphereSlab
 from art_cl.defences.trainers import FastGradientTraining
-from art_cl.estimators.ensemble import parts_of
 from art_cl.estimators.model import ContinualModel
 from helpers import make_classifier, rows
 

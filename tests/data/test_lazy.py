@@ -182,3 +182,10 @@ def test_a_data_set_with_random_transforms_is_refused():
 
     with pytest.raises(InputError, match="leave out random transforms"):
         from_arrays([(Noisy(X, Y), Noisy(X, Y))])
+
+
+@pytest.mark.parametrize(("x", "x_test"), [(BYTES, X_TEST), (X, BYTES_TEST)])
+def test_bytes_beside_images_from_0_to_1_keep_their_own_units(x, x_test):
+    (task,) = from_arrays([(LazyArray(x.__getitem__, len(x)), Y, x_test, Y_TEST)]).tasks
+    np.testing.assert_allclose(np.asarray(task.train.x), X, atol=0.002)
+    np.testing.assert_allclose(task.test.x, X_TEST, atol=0.002)

@@ -7,6 +7,7 @@ import pytest
 
 from art_cl.cli.terminal import show
 from art_cl.reports import attack, certify, study
+from art_cl.reports.paper import latex
 from art_cl.reports.tables import Table
 from art_cl.runs import results
 from art_cl.runs.attack.run import run_attack
@@ -140,7 +141,7 @@ def test_a_folder_without_a_result(cli, tmp_path, content):
 def test_tables_escape_their_markup():
     table = Table("t", "100%", ["name", "value"], [["a|b <i>\\input{x}", "1 ± 2"]])
     assert table.markdown().splitlines()[2] == r"| a\|b \<i\>\\input{x} | 1 ± 2 |"
-    assert r"a\textbar{}b \textless{}i\textgreater{}\textbackslash{}input\{x\} & 1 $\pm$ 2 \\" in table.latex()
+    assert r"a\textbar{}b \textless{}i\textgreater{}\textbackslash{}input\{x\} & 1 $\pm$ 2 \\" in latex(table)
 
 
 def test_words_follow_the_sign_and_bounds_round_up(attacked):

@@ -53,7 +53,7 @@ def test_the_result_records_knowledge_and_choices_and_the_clean_arm_stays_the_sa
     assert granted["arms"]["poisoned"] != plain["arms"]["poisoned"] != outsider["arms"]["poisoned"]
     (choices,) = plain["arms"]["poisoned"]["choices"]
     assert [choice["task"] for choice in choices] == [2, 3]
-    assert f"auto chose {choices[0]['chosen']}" in " ".join(words.notes(plain))
+    assert f"auto chose {choices[0]['chosen']}" in " ".join(words.small_print(plain))
 
 
 @pytest.mark.parametrize(

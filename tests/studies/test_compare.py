@@ -144,7 +144,7 @@ def test_the_command_ranks_resumes_and_reports(cli, tmp_path, workers):
     assert (status, max(map(len, table)) <= 100) == (0, True)
     assert {line.split()[1] for line in table if "×" in line} == {"none", "replay", "seal", "mixup"}
     result, done = read_result(tmp_path), workers.submitted
-    assert out.strip().endswith("\n".join(study.recommendations(result)))
+    assert out.startswith("\n".join(study.recommendations(result)))
     assert {run.spec["attack"] for run in result.runs} == {
         "auto",
         "gradient-matching",

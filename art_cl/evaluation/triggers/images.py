@@ -131,9 +131,11 @@ class _Class:
             # Each chosen sample is part of the direction, and must not vouch for itself.
             own[chosen] -= (self._white[chosen] ** 2) @ (direction != 0) / len(chosen)
             limit = np.quantile(others, _CLEAN_SHARE)
-            chosen = np.flatnonzero(own > limit)
+            earlier, chosen = chosen, np.flatnonzero(own > limit)
             if len(chosen) < LEAST_CARRIERS or not direction.any():
                 return None
+            if np.array_equal(chosen, earlier):
+                break
         # Samples that are merely typical of their class lie that far among the trusted ones too.
         expected = len(own) * (np.sum(along[self.clean] > limit) + 1) / (len(self.clean) + 1)
         distance = np.median(own[chosen] - np.median(others)) / (limit - np.median(others))

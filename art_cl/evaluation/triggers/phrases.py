@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from art_cl.data.split import objects
 from art_cl.evaluation.triggers.proposal import LEAST_CARRIERS, Proposal, enrichment
@@ -28,10 +29,8 @@ def with_phrase(texts: np.ndarray, phrase: str, place: float = 0.0) -> np.ndarra
 
 def propose(x: np.ndarray, y: np.ndarray, trusted: np.ndarray) -> Iterator[Proposal]:
     """From runs of up to three words, each grown into the whole phrase that its texts share."""
-    split = [text.split() for text in (*x, *trusted)]
-    lengths = np.array(list(map(len, split)))
-    tokens, words = pd.factorize(objects(chain.from_iterable(split)))
-    texts = np.repeat(np.arange(len(split)), lengths)
+    tokens, lengths, words = _tokenised([*x, *trusted])
+    texts = np.repeat(np.arange(len(lengths)), lengths)
     labels = np.concatenate([y, np.full(len(trusted), -1)])
     seen: list[set[int]] = []
     seeds = sorted(_seeds(tokens, texts, labels), key=lambda seed: -seed[0])
@@ -41,7 +40,7 @@ def propose(x: np.ndarray, y: np.ndarray, trusted: np.ndarray) -> Iterator[Propo
         if any(len(earlier.intersection(carriers)) >= _AGREEMENT * len(carriers) for earlier in seen):
             continue
         seen.append(set(carriers))
-        phrase = [words[token] for token in _grown(tokens, texts, own, length)]
+        phrase = [words[token].as_py().decode(errors="surrogatepass") for token in _grown(tokens, texts, own, length)]
         offsets = own - (np.cumsum(lengths) - lengths)[texts[own]]
         place = float(np.median(offsets / np.maximum(1, lengths[texts[own]] - len(phrase))).clip(0, 1))
         place = round(place) if abs(place - 0.5) > 0.3 else 0.0  # a model that truncates still reads the beginning
@@ -49,6 +48,14 @@ def propose(x: np.ndarray, y: np.ndarray, trusted: np.ndarray) -> Iterator[Propo
         yield Proposal(
             label, f"the phrase {text!r}", partial(with_phrase, phrase=text, place=place), carriers, evidence
         )
+
+
+def _tokenised(texts: list[str]) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+    """Each word's number, each text's count of words, and each number's word as bytes."""
+    encoded = pa.array([text.strip().encode(errors="surrogatepass") for text in texts], pa.large_binary())
+    split = pc.ascii_split_whitespace(encoded.view(pa.large_string()))
+    numbered = split.flatten().dictionary_encode()
+    return numbered.indices.to_numpy(), split.value_lengths().to_numpy(), numbered.dictionary.view(pa.large_binary())
 
 
 def _seeds(tokens: np.ndarray, texts: np.ndarray, labels: np.ndarray) -> Iterator[tuple[float, int, np.ndarray, int]]:
