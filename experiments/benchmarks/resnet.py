@@ -10,7 +10,7 @@ from art_cl.estimators import ContinualPyTorchClassifier
 from art_cl.learners.ewc import fisher_diagonal
 from experiments.benchmarks.timing import COLOUR_SHAPE, Comparison, random_indices, resnet_classifier, side_by_side
 
-ROWS, FEW, MANY = 64, 1, 3
+ROWS, BATCH_SIZE, FEW, MANY = 128, 64, 1, 3
 
 
 def run() -> Iterator[Comparison]:
@@ -20,10 +20,9 @@ def run() -> Iterator[Comparison]:
     few, many, fisher, training = side_by_side(
         *(partial(attack.poison, x, y) for attack in attacks),
         partial(fisher_diagonal, classifier.continual.first.network(), torch.tensor(x)),
-        partial(classifier.fit, x, y, ROWS, 1),
+        partial(classifier.fit, x, y, BATCH_SIZE, 1),
         rounds=2,
     )
-    yield Comparison(
-        f"crafting step, ResNet-18, {ROWS} samples", (many - few) / (MANY - FEW), "a training step", training
-    )
-    yield Comparison(f"Fisher, ResNet-18, {ROWS} samples", fisher, "a training step", training)
+    peer = f"training on them in steps of {BATCH_SIZE}"
+    yield Comparison(f"crafting step, ResNet-18, {ROWS} samples", (many - few) / (MANY - FEW), peer, training)
+    yield Comparison(f"Fisher, ResNet-18, {ROWS} samples", fisher, peer, training)
