@@ -26,12 +26,12 @@ def tables(result: Result) -> Iterator[Table]:
 
 
 def findings(result: Result) -> Iterator[str]:
-    yield f"The average task ended at {points(result['average_accuracy'])}%."
     for entry in asked(result):
         yield (
             f"Whatever is done to {100 * entry['budget']:g}% of each later class, under any labels, "
-            f"{points(entry['old_tasks'])}% of the old tasks' test samples stay right."
+            f"{points(entry['old_tasks'])}% of the old tasks' test samples stay right, if their own data were clean."
         )
+    yield f"The average task ended at {points(result['average_accuracy'])}%."
     if asked(result)[-1]["old_tasks"]["mean"] <= max(result["data"]["majority"][:-1]):
         yield "That is vacuous: always answering a task's commonest class scores as much."
 

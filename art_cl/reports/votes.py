@@ -36,11 +36,19 @@ def tables(result: Result) -> Iterator[Table]:
     title = f"Certified {scored} accuracy: {spec['learner']} on {spec['dataset']}"
     yield Table("radii", title, [*header, *["backdoor's most success"] * bool(result["backdoor"])], rows)
     if len(result["tasks"]) > 1:
-        rows = [
-            [f"task {number}", percent(task["accuracy"]), radius(task)]
-            for number, task in enumerate(result["tasks"], 1)
+        yield _by_task(result)
+
+
+def _by_task(result: Result) -> Table:
+    header = ["", "accuracy", "median radius", *(f"at {entry['poisoned']:,}" for entry in result["curve"][1:])]
+    rows = [
+        [
+            *(f"task {number}", percent(task["accuracy"]), radius(task)),
+            *(percent(entry["certified_accuracy"]) for entry in task["curve"][1:]),
         ]
-        yield Table("tasks", "By task, after the last", ["", "accuracy", "median radius"], rows)
+        for number, task in enumerate(result["tasks"], 1)
+    ]
+    return Table("tasks", "By task, after the last", header, rows)
 
 
 def radius(figures: Result) -> str:
@@ -63,3 +71,11 @@ def notes(result: Any) -> Iterator[str]:
         yield f"The backdoor's label is {found['label']!r}, and its trigger {found['trigger']}."
     yield from shortening(result)
     yield from result["data"]["notes"]
+
+
+def small_print(result: Result) -> Iterator[str]:
+    for entry in result["curve"]:
+        shares = zip(entry["by_class"], result["data"]["classes"], strict=True)
+        ranked = sorted((share, name) for share, name in shares if share is not None)
+        listed = ", ".join(f"{name!r} {percent(share)}" for share, name in ranked)
+        yield f"Certified at {entry['poisoned']:,} poisoned samples, by class: {listed}."
