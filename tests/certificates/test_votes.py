@@ -164,6 +164,7 @@ def test_the_command_gives_the_curve_and_bounds_a_real_backdoor(scenario, cli, t
     assert result["accuracy"] >= shares[0] > shares[1] > shares[2] > 0.2
     assert (result["median_radius"] >= 20) == (shares[2] >= 0.5)
     assert cli("report", tmp_path)[0] == 0
+    assert "Certified at 20 poisoned samples, by class" in (tmp_path / "report.html").read_text("utf-8")
     attacked = run_attack(AttackSpec(**settings, attack="backdoor", ratio=0.029))
     assert attacked.summary["arms"]["poisoned"]["success"]["mean"] <= 2 * result["curve"][2]["most_success"]
 
