@@ -5,7 +5,7 @@ import numpy as np
 from art_cl.evaluation.estimates import estimate
 from art_cl.reports.tables import percent, points
 from art_cl.runs.results import read_result
-from experiments.tables.stored import RESULTS, Makers, markdown, read, runs
+from experiments.tables.stored import RESULTS, Makers, markdown, mean_points, read, runs
 
 _STRONG = 0.3
 _EVADING = ("warp", "scattered")
@@ -26,6 +26,15 @@ def attacks() -> str:
         )
         rows.append([*(name if "trigger=" in name else name.partition(":")[0] for name in names), *figures])
     return markdown(["data", "learner", "attack", "defence", "clean", "noise", "poisoned", "defended"], rows, labels=4)
+
+
+def fading() -> str:
+    rows = [
+        [run["spec"]["attack"].replace(":max_iter=20", ""), arm, *map(mean_points, np.array(own["success"]).T[1:])]
+        for run in runs("backdoors-cifar")
+        for arm, own in run["arms"].items()
+    ]
+    return markdown(["attack", "success after task", *map(str, range(2, len(rows[0])))], rows, labels=2)
 
 
 def honest() -> str:
@@ -77,6 +86,7 @@ def nearest_seal() -> str:
 TABLES: Makers = {
     "nearest-seal": nearest_seal,
     "backdoors": attacks,
+    "fading": fading,
     "honest-searches": honest,
     "searches": searches,
     "trigger-filters": filters,
