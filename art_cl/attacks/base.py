@@ -24,6 +24,8 @@ from art_cl.progress import Tick, shown, silent
 from art_cl.training.anatomy import takes_tokens
 from art_cl.training.network import Network, class_of
 
+_BOUNDED_AT_ONCE = 1024  # samples, as the work takes several copies in float64
+
 Proposal = tuple[np.ndarray, np.ndarray]
 """The indices of some samples, and new values for them."""
 
@@ -277,6 +279,9 @@ class CleanLabelAttack(SamplePoisoningAttack):
         :param x: samples, shape `(n, *input_shape)`.
         :return: the least and the greatest value of each feature, each shaped like `x`.
         """
+        if len(x) > _BOUNDED_AT_ONCE:
+            lows, highs = zip(*map(self.bounds, x.split(_BOUNDED_AT_ONCE)), strict=True)
+            return torch.cat(lows), torch.cat(highs)
         exact = (x.cpu() if x.is_mps else x).double()
         limits = torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)
         reach = self.eps * torch.tensor(~fixed_features(self.estimator.preprocessing_operations)).to(exact)

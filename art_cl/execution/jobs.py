@@ -52,7 +52,7 @@ class Job:
 class Plan:
     """`assemble` takes the records of `jobs`, in order. Those in `exhibits` keep material for pictures.
 
-    `preparing` only fill caches, which each job would otherwise fill for itself; several workers share them first.
+    `preparing` only fill caches, which each job would otherwise fill for itself, in silence and on one worker.
     """
 
     spec: dict[str, Any]

@@ -46,11 +46,10 @@ def run_jobs(jobs: list[Job], store: ResultStore, workers: Workers, progress: Pr
     return queue.failures
 
 
-def prepare(plans: Sequence[Plan], workers: Workers, progress: Progress) -> None:
-    """What fails here fails again in the run itself, which reports it."""
-    if workers.slots > 1:
-        store = MemoryStore()
-        run_jobs(missing((job for plan in plans for job in plan.preparing), store), store, workers, progress)
+def prepare(plans: Sequence[Plan], store: ResultStore, workers: Workers, progress: Progress) -> None:
+    """For the plans that `store` lacks jobs of. What fails here fails again in the run itself, which reports it."""
+    blocks, done = (job for plan in plans if missing(plan.jobs, store) for job in plan.preparing), MemoryStore()
+    run_jobs(missing(blocks, done), done, workers, lambda _, share: progress("Computing features", share))
 
 
 def planned_on(workers: Workers, planner: Callable[[Any], Plan], data: object) -> Plan:

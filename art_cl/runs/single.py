@@ -50,7 +50,7 @@ def run_single(
             return run_here(planned.jobs, store, progress)
         spread = spread_over_gpus and planned.spec["device"].startswith("cuda")
         with TemporaryDirectory() as scratch, closing(LocalWorkers(jobs, Path(scratch), spread)) as workers:
-            prepare([planned], workers, progress)
+            prepare([planned], store, workers, progress)
             for error in run_jobs(missing(planned.jobs, store), store, workers, progress).values():
                 raise error
         return None

@@ -64,7 +64,7 @@ def run_study(
             failures = {}
             if new := missing(ordered, store):
                 with nullcontext(cluster) if cluster else closing(_workers(jobs, folder, specs, plans)) as workers:
-                    prepare(plans, workers, report)
+                    prepare(plans, store, workers, report)
                     failures = run_jobs(new, store, workers, report)
             result = _gathered(plans, store, failures)
             result["skipped"] = dict(skipped or {})

@@ -13,6 +13,7 @@ from PIL import Image
 
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
+from art_cl.data.sampling import sample_keys
 from art_cl.data.split import Split
 from art_cl.models import cnn
 from experiments.benchmarks.timing import Comparison, command
@@ -37,6 +38,8 @@ def _write(samples: Split, folder: Path, count: int) -> None:
 
 def run() -> Iterator[Comparison]:
     train, test = load_source("cifar100", data_folder()).tasks[0].with_y(lambda y: y % CLASSES)
+    learnt = set(sample_keys(train.x))  # CIFAR-100 has a few images in both parts, which a gate refuses
+    test = test.take(np.array([key not in learnt for key in sample_keys(test.x)]))
     test = test.take(np.random.default_rng(0).permutation(len(test)))
     train = train.take(np.random.default_rng(0).permutation(len(train)))
     with TemporaryDirectory() as scratch:

@@ -11,7 +11,7 @@ import numpy as np
 
 from experiments.benchmarks.timing import Comparison, command, seconds_of
 
-_STUDY = '[attack]\nlearner = "ewc"\nseeds = 24\n'
+_STUDY = '[attack]\nlearner = "ewc"\nseeds = 80\n'
 _KILLED_AT = 0.7
 
 

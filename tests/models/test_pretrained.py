@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from art_cl import AttackSpec, CertifySpec, SealSpec, run_attack, run_certify
+from art_cl import AttackSpec, CertifySpec, SealSpec, run_attack, run_certify, run_study
 from art_cl.components import Component
 from art_cl.defences import CertifiedClassifier
 from art_cl.errors import InputError
@@ -21,6 +21,7 @@ from art_cl.models import feature_store, hf, pretrained, timm
 from art_cl.models.hubs import source_of
 from art_cl.models.image_processing import ImageProcessing
 from art_cl.models.text_encoders import embedded
+from helpers import InProcess
 
 transformers = pytest.importorskip("transformers")
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "film", *map(str, range(100))]
@@ -172,6 +173,15 @@ def test_a_timm_folder(tmp_path):
 
     library.models._hub.save_for_hf(library.create_model("test_resnet"), tmp_path, safe_serialization=True)
     assert timm((3, 8, 8), 4, str(tmp_path))(torch.rand(2, 3, 8, 8)).shape == (2, 4)
+
+
+def test_a_study_shows_its_features_progress_and_skips_them_once_done(vision, tmp_path, monkeypatch):
+    monkeypatch.setattr("art_cl.studies.study._workers", lambda *_: InProcess())
+    spec = AttackSpec(model=f"hf:{vision}", attack="none", learner="prototypes", train_rows=50, test_rows=20)
+    for reports in (6, 0):  # three tasks of two parts
+        said = []
+        run_study([spec], tmp_path / "study", jobs=1, progress=lambda text, _, said=said: said.append(text))
+        assert said.count("Computing features") == reports
 
 
 def test_features_are_computed_once_and_then_only_for_changed_samples(vision, computed, tmp_path):

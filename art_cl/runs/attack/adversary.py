@@ -47,13 +47,18 @@ class Adversary:
         update(self.attack, seed=seed, **({} if rows is None else {"rows": rows}))
         if not self._threat.traits.looks_ahead:  # a lookahead first goes over the last task, under its heads
             self._model.begin_task(np.unique(task.train.y))
-        offered = task.train.as_given if self._threat.traits.edits_texts else task.train.x
+        poisoned = task.train.patched(self._crafted(task.train, seed, tick))
+        self._unlearnt = [poisoned] * self._has_surrogate
+        return poisoned
+
+    def _crafted(self, samples: Split, seed: int, tick: Tick) -> Patch:
+        """Only the changed samples outlive this call."""
+        offered = samples.as_given if self._threat.traits.edits_texts else samples.x
         offered = offered if self._threat.traits.streams else in_memory(offered)
         with seeded(seed, self._model.first.device), self.crafting:
-            x, y = self.attack.poison(offered, task.train.y, progress=tick)
+            x, y = self.attack.poison(offered, samples.y, progress=tick)
         changed = self.attack.poison_indices
-        self._unlearnt = [task.train.patched(Patch(changed, np.asarray(x[changed]), y[changed]))]
-        return self._unlearnt[0]
+        return Patch(changed, np.asarray(x[changed]), y[changed])
 
     def _catch_up(self, victim: ContinualModel) -> None:
         if self._has_surrogate:
@@ -82,4 +87,6 @@ class Adversary:
             return recover_rows(
                 classifier_of(*self._model.members), seed=seed, classes=np.unique(y).tolist(), coming=coming.train.xy
             )
-        return known_of(Split(joined([task.train.x for task in tasks]), y)).xy
+        needs_a_copy = len(tasks) > 1 or not self._threat.attack.is_built_in  # a user's attack may write to it
+        x = joined([task.train.x for task in tasks]) if needs_a_copy else tasks[0].train.x
+        return known_of(Split(x, y)).xy
