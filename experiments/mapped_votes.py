@@ -9,6 +9,7 @@ import torch
 from art_cl.certificates.votes import median_radius
 from art_cl.data.catalogue import data_folder
 from art_cl.data.loading import load_source
+from art_cl.data.sampling import stratified_order
 from art_cl.data.split import Split
 from art_cl.defences import DomainAdversarialDefence
 from art_cl.learners import KthNeighbour
@@ -34,7 +35,7 @@ def trial(train: Split, test: Split, target: Split, trusted: int, seed: int) -> 
 
     Together, k is a third of a class.
     """
-    train = train.take(np.random.default_rng(seed).permutation(len(train))[: trusted + OUTSIDE])
+    train = train.take(stratified_order(train.y, seed)[: trusted + OUTSIDE])
     defence = DomainAdversarialDefence(x_target=target.x, y_target=target.y, map_share=0.8, seed=seed, device="cpu")
     defence.fit(*train.take(slice(trusted)).xy)
     record: dict[str, Any] = {}

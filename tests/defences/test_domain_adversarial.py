@@ -16,6 +16,9 @@ from art_cl.defences import CertifiedClassifier, DomainAdversarialDefence, Spher
 from art_cl.defences.domain_adversarial.words import vocabulary_of, word_counts
 from art_cl.defences.map_training import MapSettings
 from art_cl.errors import InputError
+from art_cl.estimators import ContinualPyTorchClassifier
+from art_cl.learners import KNN
+from art_cl.models import fixed
 from helpers import SHAPE, blobs, flat_weights, make_classifier
 
 PARITY, ONES_AND_SEVENS, DIGITS = (
@@ -33,6 +36,24 @@ def fitted(x=PARITY.train.x, y=PARITY.train.y, target=ONES_AND_SEVENS, steps=200
 @pytest.fixture(scope="module")
 def defence():
     return fitted()
+
+
+def test_a_vote_on_the_frozen_map_withstands_copies_up_to_its_radius(defence):
+    x, x_test = (defence().features(part.x) for part in PARITY)
+
+    def taught(x, y):
+        model, loss = fixed(x.shape[1:], 2), torch.nn.CrossEntropyLoss()
+        voter = ContinualPyTorchClassifier(model, loss, x.shape[1:], 2, learner=KNN(k=101))
+        voter.fit_task(x, y)
+        return voter
+
+    # The map makes many samples equal, and of those the lowest label votes. So the poison takes that label.
+    voter, sample = taught(x, PARITY.train.y), x_test[PARITY.test.y == 1][:1]
+    (radius,), answer = voter.certified_radius(sample), voter.predict(sample).argmax()
+    assert radius > 20
+    for count, holds in ((radius, True), (radius + 3, False)):
+        poisoned = taught(np.vstack([x, sample.repeat(count, 0)]), np.append(PARITY.train.y, [1 - answer] * count))
+        assert (poisoned.predict(sample).argmax() == answer) == holds
 
 
 def test_predicts_without_labels_and_certifies_what_it_predicts(defence):
