@@ -52,5 +52,6 @@ def _resumed(folder: Path) -> Comparison:
     with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as first:
         time.sleep(_KILLED_AT * whole)
         first.kill()
-    resumed = command(*study, folder / "killed").seconds
-    return Comparison(f"resuming a study that was killed at {_KILLED_AT:.0%}", resumed, "the whole study", whole)
+    stored, total = (len(list(Path(folder, name, "runs").glob("*.json"))) for name in ("killed", "whole"))
+    resumed, work = command(*study, folder / "killed").seconds, f"resuming a study that was killed at {_KILLED_AT:.0%}"
+    return Comparison(work, resumed, "the whole study", whole, f"{stored} of its {total} jobs were stored")
