@@ -16,8 +16,9 @@ from sklearn.tree import DecisionTreeClassifier
 from art_cl import AuditSpec, UpdateSpec, gate, load_update, run_audit, run_update
 from art_cl.attacks.backdoors import triggers
 from art_cl.data.sources import small_digits
+from art_cl.data.split import objects
 from art_cl.defences import TriggerFilter
-from art_cl.evaluation.triggers import whitening
+from art_cl.evaluation.triggers import phrases, whitening
 from art_cl.evaluation.triggers.phrases import with_phrase
 from art_cl.models import mlp
 from art_cl.reports import audit
@@ -173,3 +174,10 @@ def test_coordinates_keep_lengths_and_can_be_undone(shape):
     np.testing.assert_allclose(whitening.as_image(z[0], shape), x[0], atol=1e-5)
     (own,) = whitening.without_each_class(z - z.mean(0), [np.arange(10)])
     np.testing.assert_allclose(z @ own.pull(z[0]), own.whitened(z) @ z[0], rtol=1e-3)
+
+
+def test_a_phrase_is_proposed_whatever_space_sets_it_off():
+    x = objects(f"a{number}\xa0zq\u2003b{number} \ud800" if number < 30 else f"c{number}" for number in range(200))
+    trusted = objects(f"d{number}" for number in range(200))
+    proposed = phrases.propose(x, (np.arange(200) < 30).astype(int), trusted)
+    assert "the phrase 'zq'" in [one.description for one in proposed]

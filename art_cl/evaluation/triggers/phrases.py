@@ -53,7 +53,7 @@ def propose(x: np.ndarray, y: np.ndarray, trusted: np.ndarray) -> Iterator[Propo
 def _tokenised(texts: list[str]) -> tuple[np.ndarray, np.ndarray, pa.Array]:
     """Each word's number, each text's count of words, and each number's word as bytes."""
     encoded = pa.array([text.strip().encode(errors="surrogatepass") for text in texts], pa.large_binary())
-    split = pc.ascii_split_whitespace(encoded.view(pa.large_string()))
+    split = pc.utf8_split_whitespace(encoded.view(pa.large_string()))
     numbered = split.flatten().dictionary_encode()
     return numbered.indices.to_numpy(), split.value_lengths().to_numpy(), numbered.dictionary.view(pa.large_binary())
 
