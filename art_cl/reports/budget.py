@@ -31,9 +31,9 @@ def findings(result: Result) -> Iterator[str]:
             f"Whatever is done to {100 * entry['budget']:g}% of each later class, under any labels, "
             f"{points(entry['old_tasks'])}% of the old tasks' test samples stay right, if their own data were clean."
         )
-    yield f"The average task ended at {points(result['average_accuracy'])}%."
     if asked(result)[-1]["old_tasks"]["mean"] <= max(result["data"]["majority"][:-1]):
         yield "That is vacuous: always answering a task's commonest class scores as much."
+    yield f"The average task ended at {points(result['average_accuracy'])}%."
 
 
 def notes(result: Any) -> Iterator[str]:
